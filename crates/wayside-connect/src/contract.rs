@@ -48,6 +48,16 @@ pub struct Incoming {
     pub fault: Option<String>,
 }
 
+impl Incoming {
+    pub(crate) fn faulty(origin: String, fault: String) -> Incoming {
+        Incoming { origin, fault: Some(fault), ..Incoming::default() }
+    }
+
+    pub(crate) fn too_large(origin: String, most_bytes: usize) -> Incoming {
+        Incoming::faulty(origin, format!("it has more than {most_bytes} bytes; send it in parts, or raise the limit"))
+    }
+}
+
 /// What is stored in one transaction.
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -101,6 +111,12 @@ pub struct Rejected {
     pub index: usize,
     /// What the receiver has said.
     pub reason: String,
+}
+
+impl Rejected {
+    pub(crate) fn too_large(index: usize, most_bytes: usize) -> Rejected {
+        Rejected { index, reason: format!("the broker takes at most {most_bytes} bytes in a message; raise its limit") }
+    }
 }
 
 /// Where results go.

@@ -2,11 +2,23 @@
 //!
 //! This crate serves `wayside-server`. The connectors' settings are stable; these functions are not.
 
+pub mod activemq;
+mod address;
 mod contract;
+mod link;
+mod mqtt;
+mod settings;
 
 pub use async_trait::async_trait;
 
 pub use self::contract::{Batch, Context, Failure, Incoming, Outgoing, Reader, Rejected, Result, Sink, Source, Writer};
+use self::settings::shown;
+
+/// The header or property in which a sink passes on [`Outgoing::id`]. It is a name that JMS selectors can use.
+pub const ID_HEADER: &str = "wayside_id";
+
+/// A batch ends with the message that takes it past this size.
+const BATCH_BYTES: usize = 4 << 20;
 
 /// A connector's own settings, from the TOML file or the API.
 pub type Settings = serde_json::Map<String, serde_json::Value>;
@@ -27,4 +39,7 @@ pub struct Kind {
 }
 
 /// All kinds.
-pub const KINDS: &[Kind] = &[];
+pub const KINDS: &[Kind] = &[
+    Kind { name: "activemq", source: Some(activemq::source), sink: Some(activemq::sink), shown },
+    Kind { name: "mqtt", source: Some(mqtt::source), sink: Some(mqtt::sink), shown },
+];
