@@ -67,6 +67,8 @@ pub use realtime::realtime_types;
 pub use survey::Survey;
 pub use table::Table;
 pub use time::{Rfc3339, TimeFormat, Times};
+#[doc(hidden)]
+pub use {xml::check_depth as check_xml_depth, xsd::files::text as xml_text};
 
 /// The size of the largest record that is read.
 pub const MAX_RECORD_BYTES: usize = 4 << 20;

@@ -1,5 +1,6 @@
 //! The server's settings, as the TOML file spells them.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
@@ -7,6 +8,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::connect::definition::{Definition, Direction};
 use crate::units::{self, Period, Size};
 
 const DAY_S: i64 = 86_400;
@@ -33,12 +35,16 @@ pub struct Config {
     pub time: Timing,
     /// Whom the server may call.
     pub webhooks: Webhooks,
+    /// For UNICORN's clients.
+    pub unicorn: crate::Unicorn,
     pub(crate) engine: EngineLimits,
     pub(crate) limits: Limits,
     pub(crate) retention: Retention,
     pub(crate) tls: Option<Tls>,
     pub(crate) smtp: Option<Smtp>,
     pub(crate) console: crate::http::Console,
+    sources: BTreeMap<String, Definition>,
+    sinks: BTreeMap<String, Definition>,
 }
 
 /// What moves the rules' clock.
@@ -161,12 +167,15 @@ impl Default for Config {
             admin_token: None,
             time: Timing::default(),
             webhooks: Webhooks::default(),
+            unicorn: Default::default(),
             engine: EngineLimits::default(),
             limits: Limits::default(),
             retention: Retention::default(),
             tls: None,
             smtp: None,
             console: Default::default(),
+            sources: BTreeMap::new(),
+            sinks: BTreeMap::new(),
         }
     }
 }
@@ -266,7 +275,21 @@ impl Config {
         for path in tls.chain(&mut config.rules).chain([&mut config.data]) {
             *path = folder.join(&path);
         }
+        for Definition { settings, .. } in config.sources.values_mut().chain(config.sinks.values_mut()) {
+            for (_, path) in settings.iter_mut().filter(|(key, _)| *key == "path" || key.ends_with("_file")) {
+                if let serde_json::Value::String(path) = path {
+                    *path = folder.join(&path).to_string_lossy().into();
+                }
+            }
+        }
+        config.sources.values_mut().for_each(|source| source.direction = Direction::Source);
+        config.sinks.values_mut().for_each(|sink| sink.direction = Direction::Sink);
         Ok(config)
+    }
+
+    /// The sources and the sinks, by name.
+    pub(crate) fn connectors(&self) -> BTreeMap<String, Definition> {
+        self.sources.clone().into_iter().chain(self.sinks.clone()).chain(self.unicorn.source()).collect()
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
@@ -286,6 +309,14 @@ impl Config {
         }
         if self.limits.body.0 > 512 << 20 {
             return Err("`limits.body` can be at most 512MiB; send larger files in parts".into());
+        }
+        if let Some(name) = self.sources.keys().find(|name| self.sinks.contains_key(*name)) {
+            return Err(format!("`{name}` is both a source and a sink; give each a name of its own"));
+        }
+        self.unicorn.check(self)?;
+        for (name, definition) in self.connectors() {
+            let checked = crate::problem::check_name("a connector", &name).and(definition.check(&name, self));
+            checked.map_err(|problem| format!("the connector `{name}`: {problem}"))?;
         }
         self.time.timezone.iter().try_for_each(|zone| units::time_zone(zone).map(drop))
     }

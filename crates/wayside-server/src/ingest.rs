@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use axum::body::Bytes;
-use wayside_event::Schema;
+use foldhash::HashSet;
+use ring::digest::{SHA256, digest};
+use wayside_event::{Row, Schema};
 use wayside_formats::{Binding, Error, Event, Format, Setting};
 use wayside_store::rows::{names, write_row};
 use wayside_store::wire::Put;
@@ -144,53 +146,132 @@ fn read_all(body: &Bytes, types: &Types, view: &View, reading: &Reading) -> Resu
     readings.reduce(|all, next| Ok(all?.merged(next?))).expect("there are several ways")
 }
 
+/// For a source that gives the whole present each time: the hashes of its records, the last time and now.
+pub struct Picture<'a> {
+    pub last: &'a HashSet<[u8; 8]>,
+    pub now: HashSet<[u8; 8]>,
+}
+
+/// Records on their way into one batch.
+pub struct Gathering<'a> {
+    pub view: &'a View,
+    types: Types<'a>,
+    pub publish: Publish,
+    pub payload: Vec<u8>,
+    pub picture: Option<Picture<'a>>,
+    records: u64,
+    values: Vec<u8>,
+}
+
+impl<'a> Gathering<'a> {
+    pub fn new(view: &'a View, account: &'a Account, reading: &Reading) -> Result<Gathering<'a>> {
+        let types = Types::of(view, account, reading.type_name.as_deref())?;
+        let (payload, picture, records, values) = Default::default();
+        let publish = Publish { strict: reading.strict, ..Publish::default() };
+        let mut gathering = Gathering { view, types, publish, payload, picture, records, values };
+        reading.type_name.iter().for_each(|name| _ = gathering.layout(name));
+        Ok(gathering)
+    }
+
+    /// The streams that the batch can have.
+    pub fn types(&self) -> &[(&'a TypeView, Rc<Schema>)] {
+        &self.types.all
+    }
+
+    #[inline]
+    fn layout(&mut self, name: &str) -> Option<usize> {
+        let layouts = &mut self.publish.layouts;
+        layouts.iter().position(|layout| layout.name == name).or_else(|| {
+            let (ty, schema) = self.types.all.iter().find(|(ty, _)| ty.shape.name == name)?;
+            layouts.push(Layout { space: ty.space.clone(), name: name.into(), attributes: names(schema) });
+            Some(layouts.len() - 1)
+        })
+    }
+
+    /// Counts a record, unless the last picture had it too.
+    #[inline]
+    fn is_news(&mut self, record: impl FnOnce(&Self) -> Vec<u8>) -> bool {
+        let hash = self.picture.is_some().then(|| digest(&SHA256, &record(self)).as_ref().as_chunks().0[0]);
+        let is_news = self.picture.as_mut().zip(hash).is_none_or(|(picture, hash)| {
+            picture.now.insert(hash);
+            !picture.last.contains(&hash)
+        });
+        self.records += u64::from(is_news);
+        is_news
+    }
+
+    /// Adds an event of one of the [`types`](Gathering::types). `own_ms` is its time if that tells it from others.
+    #[inline]
+    pub fn push(&mut self, row: &Row, line: u64, time_ms: i64, own_ms: i64) {
+        let name = &row.schema().name;
+        self.values.clear();
+        write_row(&mut self.values, row);
+        if self.is_news(|own| [name.as_bytes(), &own_ms.to_le_bytes(), &own.values].concat()) {
+            let layout = self.layout(name).expect("it was bound");
+            self.payload.unsigned(layout as u64);
+            self.payload.unsigned(line);
+            self.payload.signed(time_ms);
+            self.payload.bytes(&self.values);
+        }
+    }
+
+    fn push_unreadable(&mut self, reading: &Reading, (line, origin): (u64, &str), reason: &str, text: Option<&str>) {
+        if self.is_news(|_| [reason, text.unwrap_or_default()].concat().into()) {
+            let text = text.map(|text| &text[..text.floor_char_boundary(KEPT_BYTES)]);
+            let named = || serde_json::from_str::<serde_json::Value>(text?).ok()?["@type"].as_str().map(String::from);
+            let type_name = named().filter(|name| self.layout(name).is_some()).or_else(|| reading.type_name.clone());
+            let reason = if origin.is_empty() { reason.into() } else { format!("{origin}: {reason}") };
+            let refusal = Refusal { position: self.records, line, type_name, code: "unreadable".into(), reason };
+            self.publish.unreadable.push((refusal, text.map(String::from)));
+        }
+    }
+
+    /// Adds a whole message that cannot be read.
+    pub fn refuse(&mut self, reading: &Reading, origin: &str, reason: &str, body: &[u8]) {
+        let text = String::from_utf8_lossy(&body[..body.len().min(KEPT_BYTES)]);
+        self.push_unreadable(reading, (0, origin), reason, Some(&text));
+    }
+
+    /// Adds the records of a body, or on an error none. `place` gives for one of its lines the line and the origin.
+    pub fn add<'p>(&mut self, reading: &Reading, body: &Bytes, place: impl Fn(u64) -> (u64, &'p str)) -> Result<()> {
+        let Read { records, mut warnings, format } = read_all(body, &self.types, self.view, reading)?;
+        let errors: Vec<_> = records.iter().filter_map(|record| record.as_ref().err()).collect();
+        if errors.len() > MOST_UNREADABLE {
+            return Err(unreadable(errors[0].clone()));
+        }
+        warnings.retain(|warning| self.publish.warnings.len() < 100 && !self.publish.warnings.contains(warning));
+        self.publish.warnings.extend(warnings);
+        self.payload.reserve(body.len() / 2);
+        let is_text = !errors.is_empty() && matches!(format, Format::Csv | Format::JsonLines | Format::Json);
+        let lines: Vec<_> =
+            is_text.then(|| str::from_utf8(body).ok()).flatten().into_iter().flat_map(str::lines).collect();
+        let arrives =
+            |ty: &TypeView| reading.time.as_ref().or(ty.settings.time.as_ref()).is_some_and(|time| time == ARRIVAL);
+        let untimed: Vec<_> =
+            self.types.all.iter().filter(|(ty, _)| arrives(ty)).map(|(ty, _)| &ty.shape.name).collect();
+        for record in &records {
+            match record {
+                Ok(Event { row, time_ms, line, .. }) => {
+                    let time_ms = if untimed.contains(&&row.schema().name) { UNTIMED } else { *time_ms };
+                    // An entity without a time of its own has that of its feed, which is new each time.
+                    self.push(row, place(*line).0, time_ms, if format == Format::GtfsRealtime { 0 } else { time_ms });
+                }
+                Err(error) => {
+                    let line = error.line().unwrap_or(0);
+                    let text = lines.get((line as usize).wrapping_sub(1)).copied();
+                    self.push_unreadable(reading, place(line), &advise(error), text);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The input and its payload.
 fn batch(view: &View, account: &Account, reading: &Reading, body: &Bytes) -> Result<(Publish, Vec<u8>)> {
-    let types = Types::of(view, account, reading.type_name.as_deref())?;
-    let Read { records, warnings, format } = read_all(body, &types, view, reading)?;
-    let errors: Vec<_> =
-        records.iter().zip(1..).filter_map(|(record, at)| Some((at, record.as_ref().err()?))).collect();
-    if let Some((_, error)) = errors.first().filter(|_| errors.len() > MOST_UNREADABLE) {
-        return Err(unreadable((*error).clone()));
-    }
-    let mut publish = Publish { warnings, strict: reading.strict, ..Publish::default() };
-    let (mut payload, mut values, mut used) = (Vec::with_capacity(body.len() / 2), Vec::new(), Vec::new());
-    let mut layout_of = |schema: &Rc<Schema>| {
-        used.iter().position(|(known, _)| Rc::ptr_eq(known, schema)).map(|at| (at, used[at].1)).unwrap_or_else(|| {
-            let (ty, _) = types.all.iter().find(|(ty, _)| ty.shape.name == schema.name).expect("it was bound");
-            let arrives = reading.time.as_ref().or(ty.settings.time.as_ref()).is_some_and(|time| time == ARRIVAL);
-            publish.layouts.push(Layout {
-                space: ty.space.clone(),
-                name: schema.name.clone(),
-                attributes: names(schema),
-            });
-            used.push((schema.clone(), arrives));
-            (used.len() - 1, arrives)
-        })
-    };
-    types.default.into_iter().for_each(|at| _ = layout_of(&types.all[at].1));
-    for event in records.iter().flatten() {
-        let (layout, arrives) = layout_of(event.row.schema());
-        values.clear();
-        write_row(&mut values, &event.row);
-        payload.unsigned(layout as u64);
-        payload.unsigned(event.line);
-        payload.signed(if arrives { UNTIMED } else { event.time_ms });
-        payload.bytes(&values);
-    }
-    let is_text = !errors.is_empty() && matches!(format, Format::Csv | Format::JsonLines | Format::Json);
-    let lines: Vec<_> = is_text.then(|| str::from_utf8(body).ok()).flatten().into_iter().flat_map(str::lines).collect();
-    for (position, error) in errors {
-        let line = error.line().unwrap_or(0);
-        let text = lines.get((line as usize).wrapping_sub(1)).map(|text| &text[..text.floor_char_boundary(KEPT_BYTES)]);
-        let named = || serde_json::from_str::<serde_json::Value>(text?).ok()?["@type"].as_str().map(String::from);
-        let known = types.all.iter().find(|(ty, _)| Some(&ty.shape.name) == named().as_ref());
-        known.into_iter().for_each(|(_, schema)| _ = layout_of(schema));
-        let type_name = known.map(|(ty, _)| ty.shape.name.clone()).or_else(|| reading.type_name.clone());
-        let refusal = Refusal { position, line, type_name, code: "unreadable".into(), reason: advise(error) };
-        publish.unreadable.push((refusal, text.map(String::from)));
-    }
-    Ok((publish, payload))
+    let mut gathering = Gathering::new(view, account, reading)?;
+    gathering.add(reading, body, |line| (line, ""))?;
+    Ok((gathering.publish, gathering.payload))
 }
 
 impl Service {

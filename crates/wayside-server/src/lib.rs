@@ -5,12 +5,13 @@
 //! | `machine` | All state, as a function of the log; each kind of change is an `Input` |
 //! | `writer` | The thread that applies inputs and commits them in groups |
 //! | `service` | What other threads ask of it; `ingest`, `query`, `backtest` and `queues` add to that |
-//! | `http`, `folder`, `push` | The clients of the service |
+//! | `http`, `folder`, `push`, `connect`, `unicorn` | The clients of the service |
 //!
 //! This crate serves the `wayside` command. Its HTTP API and its settings are stable; these functions are not.
 
 mod backtest;
 mod config;
+mod connect;
 mod folder;
 mod history;
 mod http;
@@ -25,6 +26,7 @@ mod reading;
 mod secret;
 mod service;
 mod shape;
+mod unicorn;
 mod units;
 mod upload;
 mod writer;
@@ -41,6 +43,7 @@ use self::machine::clock::Start;
 use self::problem::{Problem, Result};
 pub use self::secret::uuid;
 use self::service::{STACK_BYTES, Service};
+pub use self::unicorn::Unicorn;
 pub use self::units::Period;
 pub use self::writer::allow_huge_pages;
 
@@ -48,6 +51,8 @@ pub use self::writer::allow_huge_pages;
 pub struct Started {
     /// Where.
     pub url: String,
+    /// Where UNICORN's clients are answered.
+    pub unicorn_url: Option<String>,
     /// The admin's password and token, if they have just been made. They cannot be shown again.
     pub credentials: Option<(String, String)>,
 }
@@ -128,7 +133,11 @@ async fn run(config: Config, tell: impl FnOnce(Started)) -> Result<()> {
     let interrupted = interruption()?;
     let start = Start { timing: config.time.clone(), limits: config.engine, has_folder: config.rules.is_some() };
     let store = wayside_store::Store::open(&config.data)?;
-    let listener = http::Listener::bind(&config).await?;
+    let listener = http::Listener::bind(config.listen, config.tls.as_ref(), "--listen").await?;
+    let mut unicorn = None;
+    if let Some(address) = config.unicorn.listen {
+        unicorn = Some(http::Listener::bind(address, None, "--unicorn").await?);
+    }
     let (service, mut writer) = Service::start(config, store)?;
     if let Err(problem) = service.submit("", start).await {
         // If it is the recovery that has failed, the writer knows why.
@@ -141,18 +150,31 @@ async fn run(config: Config, tell: impl FnOnce(Started)) -> Result<()> {
         None => folder::deploy_packs(&service).await?,
     }
     let credentials = admit_admin(&service).await?;
+    if unicorn.is_some() {
+        unicorn::admit(&service).await?;
+    }
+    connect::start(&service).await?;
     tokio::spawn(push::supervise(service.clone()));
     let (url, clock) = (listener.url(), service.view().timing.clock);
     tracing::info!(url, data = %service.config.data.display(), event_clock = clock == Some(Clock::Event), "listening");
-    let answering = tokio::spawn(listener.serve(service.clone()));
-    tell(Started { url, credentials });
+    if service.config.tls.is_none() && !service.config.listen.ip().is_loopback() {
+        tracing::warn!("passwords and tokens cross the network in the clear; set [tls], or use a proxy that does");
+    }
+    if service.config.unicorn.listen.is_some_and(|address| !address.ip().is_loopback()) {
+        tracing::warn!("whoever reaches the address of --unicorn acts as its account; let only its clients through");
+    }
+    let unicorn_url = unicorn.as_ref().map(|listener| listener.url() + &service.config.unicorn.prefix());
+    let unicorn = unicorn.map(|listener| listener.serve(service.clone(), unicorn::router(&service)));
+    let answering = [Some(listener.serve(service.clone(), http::router(&service))), unicorn];
+    let answering: Vec<_> = answering.into_iter().flatten().map(tokio::spawn).collect();
+    tell(Started { url, unicorn_url, credentials });
 
     tokio::select! {
         () = interrupted => tracing::info!("stopping"),
         ended = &mut writer => return ended.unwrap_or_else(|_| Err(Problem::bug())),
     }
     service.stopping.send_replace(true);
-    let _ = answering.await;
+    futures_util::future::join_all(answering).await;
     service.stop_writer();
     writer.await.unwrap_or_else(|_| Err(Problem::bug()))
 }

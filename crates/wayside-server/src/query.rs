@@ -14,7 +14,7 @@ use wayside_store::Db;
 use crate::history::{Scan, Source};
 use crate::machine::accounts::{Account, Gate, Role};
 use crate::machine::stores::{Mutate, too_many_rows};
-use crate::machine::view::TypeView;
+use crate::machine::view::{TypeView, View};
 use crate::problem::{Problem, Result};
 use crate::service::{Caller, Service};
 use crate::shape::{Declarations, Rows, quoted};
@@ -64,6 +64,29 @@ fn words(epl: &str) -> Vec<&str> {
         };
     }
     words
+}
+
+/// UNICORN calls the stored events of a type `TYPEWindow`. Where nothing else has that name, this puts the type's in its
+/// place, and leaves all the rest of the text where it was.
+fn without_windows(epl: String, view: &View, account: &Account) -> String {
+    let (words, mut text) = (words(&epl), epl.clone());
+    let Ok(StatementKind::Select(select)) = wayside_epl::parse_query(&epl).map(|query| query.kind) else { return text };
+    let joined = select
+        .from
+        .iter()
+        .filter_map(|one| if let From::Filter(filter) = &one.source { Some(&*filter.name.text) } else { None });
+    let named = words.windows(2).filter(|pair| pair[0].eq_ignore_ascii_case("from")).map(|pair| pair[1]).chain(joined);
+    for window in named.filter(|name| view.readable_type(account, name).is_err()) {
+        let Some(name) = window.strip_suffix("Window").filter(|name| view.readable_type(account, name).is_ok()) else {
+            continue;
+        };
+        for word in words.iter().filter(|word| **word == window) {
+            let start = word.as_ptr().addr() - epl.as_ptr().addr();
+            let tick = if epl[..start].ends_with('`') { "`" } else { "" };
+            text.replace_range(start - tick.len()..start + word.len(), &format!("      {tick}{name}"));
+        }
+    }
+    text
 }
 
 /// The conditions that each event of a type must meet by itself, which keeps the others out of memory.
@@ -224,8 +247,9 @@ impl Service {
     /// `times_ms` limits the history that is read.
     pub async fn query(&self, caller: &Caller, epl: String, times_ms: RangeInclusive<i64>) -> Result<Rows> {
         caller.require(&[Role::Consumer])?;
-        let statement = wayside_epl::parse_query(&epl).map_err(|error| Problem::epl(error, &epl))?;
         let (view, account, most_rows) = (self.view(), caller.account.clone(), self.config.limits.query_rows);
+        let epl = without_windows(epl, &view, &account);
+        let statement = wayside_epl::parse_query(&epl).map_err(|error| Problem::epl(error, &epl))?;
         let select = match statement.kind {
             StatementKind::Select(select) if select.insert.is_none() && select.into_table.is_none() => select,
             _ => return self.submit(&caller.name, Mutate { epl }).await?,

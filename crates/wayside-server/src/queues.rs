@@ -99,6 +99,10 @@ impl Follower {
         self.service.read(move |db| Ok(db.messages(&queue, selection)?)).await
     }
 
+    pub async fn is_empty(&mut self) -> bool {
+        self.read(State::Pending, 0, 1).await.is_ok_and(|messages| messages.is_empty())
+    }
+
     /// Waits until there are any. It gives none if the queue has gone or the server stops, and can be cancelled.
     pub async fn next(&mut self, after: i64, limit: u32) -> Result<Vec<Message>> {
         loop {

@@ -93,6 +93,11 @@ impl Reading {
         Ok(reading)
     }
 
+    /// Says what the body probably is, unless that has been said.
+    pub fn expect(&mut self, format: Option<Format>) {
+        self.options.format = self.options.format.or(format);
+    }
+
     pub fn open(&self, body: &Bytes) -> std::result::Result<Input, Error> {
         Input::of_bytes(body.clone(), &self.options)
     }

@@ -8,6 +8,7 @@ use wayside_store::{Db, Readers, Store};
 
 use crate::backtest::Backtests;
 use crate::config::Config;
+use crate::connect::Monitors;
 use crate::limits::Limiters;
 use crate::machine::Machine;
 use crate::machine::accounts::{ADMIN, Account, Token};
@@ -40,6 +41,7 @@ pub struct Shared {
     pub meters: Meters,
     pub limiters: Limiters,
     pub backtests: Backtests,
+    pub connectors: Monitors,
     pub is_low: AtomicBool,
     /// Whether the last write found the disk full.
     pub has_failed: AtomicBool,
@@ -112,6 +114,15 @@ impl Shared {
         self.caller(caller.hash.clone()).is_ok_and(|now| now.rights == caller.rights)
     }
 
+    /// For a part of the server that acts as an account.
+    pub fn caller_for(&self, name: &str) -> Result<Caller> {
+        match self.view.borrow().accounts.get(name) {
+            Some(account) if account.rights.disabled => Err(Problem::forbidden(format_args!("`{name}` is disabled"))),
+            Some(account) => Ok(Caller { account: account.clone(), token: None, hash: String::new() }),
+            None => Err(Problem::not_found("user", name)),
+        }
+    }
+
     fn caller(&self, hash: String) -> Result<Caller> {
         let view = self.view.borrow();
         let token = view.tokens.get(&hash).filter(|token| token.expires.is_none_or(|end| end > Time(now_ms())));
@@ -145,6 +156,7 @@ impl Service {
             meters,
             limiters,
             backtests,
+            connectors: Monitors::default(),
             is_low,
             has_failed,
             started,
@@ -166,8 +178,13 @@ impl Service {
         let _ = self.jobs.send(Job::Stop);
     }
 
+    /// Does something that no other input comes between. It returns once what that has submitted is on disk.
+    ///
     /// Each job stands for a request or a task that waits for it, so their number is bounded by those.
-    async fn run<T: Send + 'static>(&self, job: impl FnOnce(&mut Writer) -> Result<T> + Send + 'static) -> Result<T> {
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Writer) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         let job = Job::Run(Box::new(move |writer| {
             let result = job(writer);
@@ -184,7 +201,7 @@ impl Service {
 
     pub async fn submit_with<I: Input>(&self, actor: &str, input: I, payload: Vec<u8>) -> Result<I::Answer> {
         let actor = actor.to_owned();
-        self.run(move |writer| writer.submit(&actor, &input, &payload)).await
+        self.transact(move |writer| writer.submit(&actor, &input, &payload)).await
     }
 
     /// Looks at the machine, which does nothing else meanwhile. `read` must leave it as it was.
@@ -192,7 +209,7 @@ impl Service {
         &self,
         read: impl FnOnce(&mut Machine) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(|writer| read(&mut writer.machine)).await
+        self.transact(|writer| read(&mut writer.machine)).await
     }
 
     /// Reads what has been committed.

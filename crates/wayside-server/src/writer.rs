@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use wayside_store::{Draft, Store};
+use wayside_store::{Db, Draft, Store};
 
 use crate::machine::Machine;
 use crate::machine::input::{Input, Turn};
@@ -134,6 +134,11 @@ impl Writer {
         self.news.ended.append(&mut turn.ended);
         self.failure = self.failure.take().or(turn.failure);
         answer
+    }
+
+    /// It shows what the group has written so far.
+    pub fn db(&self) -> &Db {
+        &self.store
     }
 
     /// The answer holds only if the group is committed.

@@ -85,8 +85,8 @@ impl Db {
         self.run(sql, (before_ms, most_bytes))
     }
 
-    /// Drops all chunks of a space.
-    pub fn drop_history(&self, space: &str) -> Result<()> {
-        self.run("delete from history where space = ?", [space]).map(drop)
+    /// Drops all chunks of a space, or of one of its types.
+    pub fn drop_history(&self, space: &str, type_name: Option<&str>) -> Result<()> {
+        self.run("delete from history where space = ? and type = coalesce(?, type)", (space, type_name)).map(drop)
     }
 }

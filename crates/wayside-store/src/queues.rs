@@ -164,6 +164,11 @@ impl Db {
         Ok(self.first(sql, [queue], read)?.unwrap_or_default())
     }
 
+    /// Gives a queue a name that no other has.
+    pub fn rename_queue(&self, queue: &str, name: &str) -> Result<()> {
+        self.run("update queues set name = ? where name = ?", [name, queue]).map(drop)
+    }
+
     /// Removes a queue and all its messages.
     pub fn drop_queue(&self, queue: &str) -> Result<()> {
         let queue = self.queue_id(queue)?;

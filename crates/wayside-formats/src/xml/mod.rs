@@ -278,7 +278,7 @@ fn located_type(attributes: &[(String, String)]) -> Option<String> {
 }
 
 /// Refuses a document that nests too deep for a parser that recurses.
-pub(crate) fn check_depth(text: &str) -> Result<(), Error> {
+pub fn check_depth(text: &str) -> Result<(), Error> {
     use quick_xml::events::Event::{End, Eof, Start};
     let (mut reader, mut depth) = (quick_xml::Reader::from_str(text), 0usize);
     while depth <= 4 * crate::MAX_DEPTH {

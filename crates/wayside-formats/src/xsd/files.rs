@@ -19,9 +19,12 @@ pub(super) const XS: &str = "http://www.w3.org/2001/XMLSchema";
 
 const MAX_FILE_BYTES: usize = 4 * MAX_RECORD_BYTES;
 
-pub(super) fn text(bytes: &[u8]) -> Result<String, Error> {
+/// A document in any encoding, as text.
+pub fn text(bytes: &[u8]) -> Result<String, Error> {
     if bytes.len() > MAX_FILE_BYTES {
-        return Err(Error::new(format!("the XSD is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)).fatal());
+        return Err(
+            Error::new(format!("the document is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)).fatal()
+        );
     }
     let (bytes, options) = (Bytes::held(Box::<[u8]>::from(bytes)), Options::default());
     let mut text = Vec::new();

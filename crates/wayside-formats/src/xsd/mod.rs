@@ -17,7 +17,7 @@
 //! ```
 
 mod choice;
-mod files;
+pub(crate) mod files;
 mod types;
 mod write;
 

@@ -19,7 +19,7 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::config::{Config, Tls};
+use crate::config::Tls;
 use crate::problem::{Problem, Result};
 use crate::service::Service;
 
@@ -92,13 +92,11 @@ async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, peer:
 }
 
 impl Listener {
-    pub async fn bind(config: &Config) -> Result<Listener> {
-        let (tls, address) = (config.tls.as_ref().map(acceptor).transpose()?, config.listen);
+    /// `option` is the one that names the address.
+    pub async fn bind(address: SocketAddr, tls: Option<&Tls>, option: &str) -> Result<Listener> {
+        let tls = tls.map(acceptor).transpose()?;
         let taken =
-            |error| Problem::invalid(format_args!("cannot listen on {address}: {error}; choose another with --listen"));
-        if tls.is_none() && !address.ip().is_loopback() {
-            tracing::warn!("passwords and tokens cross the network in the clear; set [tls], or use a proxy that does");
-        }
+            |error| Problem::invalid(format_args!("cannot listen on {address}: {error}; choose another with {option}"));
         Ok(Listener { socket: TcpListener::bind(address).await.map_err(taken)?, tls })
     }
 
@@ -108,7 +106,7 @@ impl Listener {
     }
 
     /// Returns when the server stops, and the requests under way have been answered.
-    pub async fn serve(self, service: Service) {
+    pub async fn serve(self, service: Service, router: Router) {
         let most = service.config.limits.connections.min(1 << 20);
         let (places, spare) = (Arc::new(Semaphore::new(most)), Arc::new(Semaphore::new(TURNED_AWAY)));
         let full = Problem::too_many(format_args!("the server has {most} connections, which is its limit"), 1);
@@ -117,7 +115,7 @@ impl Listener {
             Router::new().route("/healthz", get(alive)).fallback(|Extension(problem): Extension<Problem>| async {
                 ([("connection", "close")], problem).into_response()
             });
-        let (router, refusal) = (super::router(&service), refusal.layer(Extension(full)));
+        let refusal = refusal.layer(Extension(full));
         loop {
             let (stream, address) = tokio::select! {
                 () = service.stopped() => break,

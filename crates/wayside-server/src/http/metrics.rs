@@ -9,6 +9,7 @@ use axum::response::IntoResponse;
 use utoipa_axum::routes;
 
 use super::Routes;
+use crate::connect::health;
 use crate::machine::Machine;
 use crate::machine::accounts::Role;
 use crate::machine::subscriptions::{Delivery, inbox};
@@ -75,6 +76,17 @@ impl Metrics {
         );
         self.add("disk_free_bytes", "The room on the data folder's disk.", &[], get(&meters.free_bytes));
         self.add("ready", "Whether events are taken.", &[], u8::from(service.is_ready()));
+        for (name, connector) in &service.view().connectors {
+            let (health, labels) = (service.connectors.health(connector), &[("connector", &**name)]);
+            self.add(
+                "connector_up",
+                "Whether it is connected.",
+                labels,
+                u8::from(health.state == health::State::Connected),
+            );
+            self.add("connector_messages_total", "Messages taken or sent.", labels, health.messages);
+            self.add("connector_failures_total", "How often it has had to connect again.", labels, health.failures);
+        }
         for (digit, count) in meters.answers.iter().enumerate().skip(2) {
             self.add("http_answers_total", "Answers to requests.", &[("status", &format!("{digit}xx"))], get(count));
         }

@@ -1,6 +1,7 @@
 //! The HTTP API. Each file has the routes of one resource, and their part of the OpenAPI document.
 
 mod backtests;
+mod connectors;
 mod console;
 mod download;
 mod events;
@@ -38,7 +39,7 @@ use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 
 pub use self::console::Console;
-pub use self::extract::text;
+pub use self::extract::{Payload, header, text};
 pub use self::listen::Listener;
 use crate::problem::{Problem, to_json};
 use crate::service::Service;
@@ -93,6 +94,7 @@ fn routes() -> Routes {
         subscriptions::routes(),
         streams::routes(),
         inbox::routes(),
+        connectors::routes(),
         query::routes(),
         backtests::routes(),
         operations::routes(),
@@ -124,7 +126,7 @@ async fn document() -> Response {
     json(DOCUMENT.as_str())
 }
 
-fn router(service: &Service) -> Router {
+pub fn router(service: &Service) -> Router {
     Router::from(routes())
         .route("/openapi.json", get(document))
         .route("/api/v1/openapi.json", get(document))

@@ -166,6 +166,7 @@ async fn subscribe(
         parameters,
         delivery,
         idle_expiry,
+        unicorn: None,
         created,
         created_by,
     };

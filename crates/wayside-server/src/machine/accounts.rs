@@ -218,7 +218,7 @@ impl Machine {
 
     fn drop_space(&mut self, name: &str, turn: &mut Turn) {
         if self.own.remove(name).is_some() {
-            turn.db(|db| db.drop_history(name).and_then(|()| db.remove_all("version", &format!("{name}/"))));
+            turn.db(|db| db.drop_history(name, None).and_then(|()| db.remove_all("version", &format!("{name}/"))));
         }
     }
 

@@ -136,6 +136,7 @@ impl Machine {
             current.clear();
         }
         self.relink(turn);
+        self.subscribe_sinks(turn);
         self.has_news = true;
     }
 }

@@ -16,7 +16,7 @@ use wayside_store::wire::{Put, Take};
 
 use super::accounts::Role;
 use super::subscriptions::Subscription;
-use super::{Machine, accounts, clock, modules, publish, queues, stores, subscriptions, templates, types};
+use super::{Machine, accounts, clock, connectors, modules, publish, queues, stores, subscriptions, templates, types};
 use crate::history::{OpenChunk, Origin};
 use crate::problem::{Problem, Result, from_stored, to_json};
 use crate::units::Time;
@@ -76,12 +76,16 @@ kinds!(
     types::Advertise,
     types::Unadvertise,
     types::Configure,
+    types::KeepXsd,
+    types::Forget,
     stores::Mutate,
     stores::Load,
     stores::RemoveTable,
     subscriptions::Subscribe,
     subscriptions::Unsubscribe,
     queues::Settle,
+    connectors::PutConnector,
+    connectors::RemoveConnector,
     accounts::PutAccount,
     accounts::RemoveAccount,
     accounts::SetPassword,

@@ -8,6 +8,7 @@
 pub mod accounts;
 mod bursts;
 pub mod clock;
+pub mod connectors;
 mod flow;
 pub mod input;
 pub mod intake;
@@ -33,6 +34,7 @@ use wayside_engine::Options;
 
 use self::accounts::{Account, Token};
 use self::clock::{Order, Progress};
+use self::connectors::Connector;
 use self::space::Space;
 use self::subscriptions::{Link, Subscription};
 use crate::config::{EngineLimits, Timing};
@@ -55,6 +57,7 @@ pub struct State {
     /// By their hashes.
     pub tokens: BTreeMap<String, Arc<Token>>,
     pub subscriptions: BTreeMap<String, Arc<Subscription>>,
+    pub connectors: BTreeMap<String, Arc<Connector>>,
 }
 
 pub struct Machine {

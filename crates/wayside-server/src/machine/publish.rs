@@ -17,6 +17,7 @@ use wayside_store::wire::{Take, malformed};
 use super::Machine;
 use super::accounts::{Account, Gate, Role};
 use super::clock::Held;
+use super::connectors::Mark;
 use super::input::{Input, Turn};
 use super::intake::Intake;
 use super::space::Counts;
@@ -50,6 +51,9 @@ pub struct Publish {
     pub key: Option<(String, i64)>,
     /// Whether one refusal refuses the whole batch.
     pub strict: bool,
+    /// If it comes from a connector.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Mark>,
 }
 
 /// A record that was not accepted.
@@ -280,6 +284,7 @@ impl Input for Publish {
             return Ok(answer);
         }
         let account = machine.account(turn.actor)?;
+        self.mark.iter().try_for_each(|mark| mark.check(machine))?;
         let doors = self.layouts.iter().map(|layout| machine.door(layout, &account));
         let mut doors = doors.collect::<Result<Vec<_>>>()?;
         if self.strict {
@@ -318,6 +323,7 @@ impl Input for Publish {
             }
         }
         machine.release(turn);
+        self.mark.iter().for_each(|mark| mark.store(turn));
 
         for (Door { counts, .. }, layout) in doors.iter().zip(&self.layouts) {
             let total = machine.space_mut(&layout.space).repository.counts.entry(layout.name.clone()).or_default();

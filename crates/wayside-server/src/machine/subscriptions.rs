@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use utoipa::ToSchema;
@@ -20,9 +21,10 @@ use super::input::{Input, Turn};
 use super::space::{MIRROR, Space};
 use super::templates::Instance;
 use crate::problem::{Problem, Result, listed, to_json};
+use crate::shape::Shape;
 use crate::units::{Period, Time};
 
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct Subscription {
     pub id: String,
     /// Whose it is.
@@ -36,6 +38,9 @@ pub struct Subscription {
     pub delivery: Delivery,
     /// It is removed when nobody has read it for this long.
     pub idle_expiry: Option<Period>,
+    /// If it has been made through UNICORN's interface: the e-mail address that was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unicorn: Option<String>,
     pub created: Time,
     pub created_by: String,
 }
@@ -58,6 +63,10 @@ pub enum Delivery {
     },
     /// They are mailed to the user. Only an admin can name another address.
     Email { to: Option<String> },
+    /// A sink sends them. Such a subscription comes and goes with its connector.
+    Connector { name: String },
+    /// They go to the broker's queue of the subscription's id. Only UNICORN's interface makes such a subscription.
+    Jms,
 }
 
 /// The way from a statement to a queue.
@@ -67,6 +76,8 @@ pub struct Route {
     gate: Gate,
     /// What each message says before its time: in an inbox, where it comes from.
     head: String,
+    /// For a consumer of UNICORN's, which takes only new rows, and those in its own shape: the zone of their times.
+    unicorn_zone: Option<TimeZone>,
 }
 
 /// What a subscription was last found to depend on.
@@ -83,7 +94,7 @@ pub fn inbox(user: &str) -> String {
 
 impl Subscription {
     pub fn is_pushed(&self) -> bool {
-        matches!(self.delivery, Delivery::Webhook { .. } | Delivery::Email { .. })
+        matches!(self.delivery, Delivery::Webhook { .. } | Delivery::Email { .. } | Delivery::Jms)
     }
 
     pub fn title(&self) -> &str {
@@ -105,7 +116,7 @@ impl Subscription {
 }
 
 impl Route {
-    fn new(subscription: &Arc<Subscription>, gate: Gate) -> Route {
+    fn new(subscription: &Arc<Subscription>, gate: Gate, zone: TimeZone) -> Route {
         let (queue, head) = match subscription.delivery {
             Delivery::Inbox => {
                 let head =
@@ -114,14 +125,18 @@ impl Route {
             }
             _ => (subscription.id.clone(), "{".into()),
         };
-        Route { subscription: subscription.clone(), queue: queue.into(), gate, head }
+        let unicorn_zone = (subscription.unicorn.is_some() && subscription.is_pushed()).then_some(zone);
+        Route { subscription: subscription.clone(), queue: queue.into(), gate, head, unicorn_zone }
     }
 
     pub fn deliver(&self, output: &Output, turn: &mut Turn) {
-        if self.gate.admits(&output.row) {
+        if self.gate.admits(&output.row) && !(output.removed && self.unicorn_zone.is_some()) {
             let mut body = Vec::with_capacity(160);
             let _ = write!(body, "{}\"time\":\"{}\",\"row\":", self.head, Time(output.time_ms));
-            wayside_formats::json::write_row(&mut body, &output.row);
+            match &self.unicorn_zone {
+                None => wayside_formats::json::write_row(&mut body, &output.row),
+                Some(zone) => _ = write!(body, "{}", crate::unicorn::notification::object(&output.row, zone)),
+            }
             body.extend_from_slice(if output.removed { b",\"removed\":true}" } else { b"}" });
             turn.post(&self.queue, String::from_utf8(body).expect("JSON is UTF-8"));
         }
@@ -130,6 +145,9 @@ impl Route {
 
 /// Tells a subscriber of something other than a row.
 pub fn notice(route: &Route, turn: &mut Turn, time_ms: i64, kind: &str, subject: &str, detail: &str) {
+    if route.unicorn_zone.is_some() {
+        return;
+    }
     let notice = json!({ "kind": kind, "subject": subject, "detail": format!("`{subject}`: {detail}") });
     turn.post(&route.queue, format!("{}\"time\":\"{}\",\"row\":{{}},\"notice\":{notice}}}", route.head, Time(time_ms)));
 }
@@ -139,7 +157,7 @@ fn columns(schema: &Schema) -> String {
 }
 
 /// A subscriber's EPL must not change what anyone else sees: no inserts, and no `@drop` or `@priority`.
-fn check_only_selects(epl: &str) -> Result<()> {
+pub fn check_only_selects(epl: &str) -> Result<()> {
     let statements = wayside_epl::parse_module(epl).map_err(|error| Problem::epl(error, epl))?;
     let refuse = |span, message: &str| {
         let error = Diagnostic::new("misplaced", span, message).help("deploy rules as a module, and subscribe by name");
@@ -280,8 +298,10 @@ impl Machine {
         let uses = statement.iter().flat_map(|statement| engine.types_used(statement.id));
         let uses =
             uses.filter(|name| account.may_read(name) || !space.is_empty()).filter_map(|name| engine.schema(name));
-        let (link, route) =
-            (Link { uses: uses.collect(), statement: statement.clone() }, Route::new(subscription, gate));
+        let (link, route) = (
+            Link { uses: uses.collect(), statement: statement.clone() },
+            Route::new(subscription, gate, self.options().time_zone),
+        );
         if let Some(old) = self.links.get(&subscription.id) {
             let mut tell =
                 |kind, subject: &str, detail: &str| notice(&route, turn, self.now_ms(), kind, subject, detail);
@@ -320,6 +340,50 @@ impl Machine {
         self.links.get(id).is_some_and(|link| link.statement.is_some())
     }
 
+    /// The type of the rows of a subscription's statement.
+    pub fn columns_of(&self, id: &str) -> Option<Shape> {
+        self.links.get(id)?.statement.as_ref()?.schema.as_deref().map(Shape::of)
+    }
+
+    pub(super) fn subscribe(&mut self, mut new: Subscription, turn: &mut Turn) -> Result<Arc<Subscription>> {
+        let (account, module) = (self.account(&new.user)?, new.module());
+        account.require(&[Role::Consumer])?;
+        let own = self.space(&new.user).name.clone();
+        let (space, statement) = match (&new.statement, &new.epl, &new.template, &new.parameters) {
+            (Some(name), None, None, None) => {
+                let (space, statement) = self.find_statement(&account, name)?;
+                if statement.schema.is_none() {
+                    return Err(Problem::invalid(format_args!("the statement `{name}` gives no rows")));
+                }
+                new.statement = Some(format!("{}/{}", statement.module, statement.name));
+                (space.name.clone(), statement.clone())
+            }
+            (None, Some(epl), None, None) => {
+                check_only_selects(epl)?;
+                let deployed = self.space_mut(&own).engine.deploy(&module, epl);
+                (own, deployed.map_err(|error| Problem::epl(error, epl))?.statements.remove(0))
+            }
+            (None, None, Some(name), parameters) => {
+                let template = self.template(&own, name)?.clone();
+                check_only_selects(&template.epl)?;
+                let instance = Instance { template: name.clone(), parameters: parameters.clone().unwrap_or_default() };
+                let mut deployed = template.instantiate(&mut self.space_mut(&own).engine, &module, &instance)?;
+                (own, deployed.statements.remove(0))
+            }
+            _ => return Err(Problem::invalid("give one of `statement`, `epl`, or `template` with `parameters`")),
+        };
+        let new = Arc::new(new);
+        self.state.subscriptions.insert(new.id.clone(), new.clone());
+        self.link(&new, &space, Some(statement), turn);
+        if !space.is_empty() && self.space(&space).gates.is_empty() {
+            let (shared, options) = (self.shared.engine.declared(), self.options());
+            self.space_mut(&space).open_gates(&shared, &account, &options);
+        }
+        turn.begun.push(new.clone());
+        turn.audit("subscription.add", &new.id, &format!("for {}", new.user));
+        Ok(new)
+    }
+
     pub(super) fn unsubscribe(&mut self, subscription: &Subscription, turn: &mut Turn) {
         let (Subscription { id, user, .. }, module) = (subscription, subscription.module());
         if let Some(Link { statement: Some(statement), .. }) = self.links.remove(id) {
@@ -355,47 +419,13 @@ impl Input for Subscribe {
     type Answer = Arc<Subscription>;
 
     fn apply(&self, machine: &mut Machine, turn: &mut Turn) -> Result<Arc<Subscription>> {
-        let mut new = self.subscription.clone();
+        let new = &self.subscription;
         machine.account(turn.actor)?.may_act_for(&new.user)?;
-        let (account, module) = (machine.account(&new.user)?, new.module());
-        account.require(&[Role::Consumer])?;
         let all = &machine.state.subscriptions;
         if all.len() >= self.most && all.values().filter(|other| other.user == new.user).count() >= self.most {
             return Err(Problem::too_many(format_args!("a user can have {} subscriptions; remove one", self.most), 60));
         }
-        let own = machine.space(&new.user).name.clone();
-        let (space, statement) = match (&new.statement, &new.epl, &new.template, &new.parameters) {
-            (Some(name), None, None, None) => {
-                let (space, statement) = machine.find_statement(&account, name)?;
-                if statement.schema.is_none() {
-                    return Err(Problem::invalid(format_args!("the statement `{name}` gives no rows")));
-                }
-                new.statement = Some(format!("{}/{}", statement.module, statement.name));
-                (space.name.clone(), statement.clone())
-            }
-            (None, Some(epl), None, None) => {
-                check_only_selects(epl)?;
-                let deployed = machine.space_mut(&own).engine.deploy(&module, epl);
-                (own, deployed.map_err(|error| Problem::epl(error, epl))?.statements.remove(0))
-            }
-            (None, None, Some(name), parameters) => {
-                let template = machine.template(&own, name)?.clone();
-                check_only_selects(&template.epl)?;
-                let instance = Instance { template: name.clone(), parameters: parameters.clone().unwrap_or_default() };
-                let mut deployed = template.instantiate(&mut machine.space_mut(&own).engine, &module, &instance)?;
-                (own, deployed.statements.remove(0))
-            }
-            _ => return Err(Problem::invalid("give one of `statement`, `epl`, or `template` with `parameters`")),
-        };
-        let new = Arc::new(new);
-        machine.state.subscriptions.insert(new.id.clone(), new.clone());
-        machine.link(&new, &space, Some(statement), turn);
-        if !space.is_empty() && machine.space(&space).gates.is_empty() {
-            machine.rewire(turn);
-        }
-        turn.begun.push(new.clone());
-        turn.audit("subscription.add", &new.id, &format!("for {}", new.user));
-        Ok(new)
+        machine.subscribe(new.clone(), turn)
     }
 }
 
@@ -415,6 +445,9 @@ impl Input for Unsubscribe {
     fn apply(&self, machine: &mut Machine, turn: &mut Turn) -> Result<()> {
         let actor = if turn.actor.is_empty() { super::accounts::ADMIN } else { turn.actor };
         let subscription = machine.subscription(&*machine.account(actor)?, &self.id)?.clone();
+        if let Delivery::Connector { name } = &subscription.delivery {
+            return Err(Problem::conflict(format_args!("it belongs to the connector `{name}`; remove that")));
+        }
         machine.unsubscribe(&subscription, turn);
         turn.audit("subscription.remove", &self.id, &format!("of {}", subscription.user));
         Ok(())

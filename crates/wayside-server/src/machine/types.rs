@@ -17,6 +17,9 @@ use super::space::{Counts, MIRROR, Space};
 use crate::problem::{Problem, Result, to_json};
 use crate::shape::{Declarations, quoted};
 
+/// The kind of document that [`KeepXsd`] leaves, under `SPACE/TYPE`.
+pub const XSD: &str = "xsd";
+
 /// An attribute of an event type.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -180,6 +183,10 @@ impl Machine {
         }
     }
 
+    fn xsd_key(&self, name: &str, turn: &Turn) -> String {
+        format!("{}/{name}", self.space(turn.actor).name)
+    }
+
     fn set_settings(&mut self, name: &str, settings: &Settings, turn: &mut Turn) {
         let all = &mut self.space_mut(turn.actor).repository.settings;
         if all.get(name).unwrap_or(&Settings::default()) != settings {
@@ -235,6 +242,8 @@ impl Input for Advertise {
             if !exists {
                 machine.space_mut(turn.actor).repository.advertisers.insert(name.clone(), turn.actor.into());
             }
+            let key = machine.xsd_key(name, turn);
+            turn.db(|db| db.remove(XSD, &key));
             machine.rewire(turn);
             turn.audit("type.advertise", name, &format!("version {}", report.version));
         }
@@ -274,7 +283,48 @@ impl Input for Unadvertise {
         }
         machine.remove_module(&module_of(&self.name), turn)?;
         machine.space_mut(turn.actor).repository.advertisers.remove(&self.name);
+        let key = machine.xsd_key(&self.name, turn);
+        turn.db(|db| db.remove(XSD, &key));
         turn.audit("type.remove", &self.name, "");
+        Ok(())
+    }
+}
+
+/// Keeps the XSD that a type has been made from, until the type is changed or removed.
+#[derive(Serialize, Deserialize)]
+pub struct KeepXsd {
+    pub name: String,
+    pub xsd: String,
+}
+
+impl Input for KeepXsd {
+    const KIND: &str = "keep-xsd";
+    const ROLES: &[Role] = Advertise::ROLES;
+    type Answer = ();
+
+    fn apply(&self, machine: &mut Machine, turn: &mut Turn) -> Result<()> {
+        let key = machine.xsd_key(&self.name, turn);
+        turn.db(|db| db.put(XSD, &key, &self.xsd));
+        Ok(())
+    }
+}
+
+/// Drops the stored events of a type.
+#[derive(Serialize, Deserialize)]
+pub struct Forget {
+    pub name: String,
+}
+
+impl Input for Forget {
+    const KIND: &str = "forget";
+    const ROLES: &[Role] = &[Role::Author];
+    const NEEDS_ROOM: bool = false;
+    type Answer = ();
+
+    fn apply(&self, machine: &mut Machine, turn: &mut Turn) -> Result<()> {
+        let space = &machine.space(turn.actor).name;
+        turn.db(|db| db.drop_history(space, Some(&self.name)));
+        turn.audit("type.forget", &self.name, "");
         Ok(())
     }
 }

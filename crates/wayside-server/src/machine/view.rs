@@ -7,6 +7,7 @@ use wayside_engine::{Kind, Options};
 
 use super::Machine;
 use super::accounts::{Account, Token};
+use super::connectors::Connector;
 use super::intake::Settings;
 use crate::config::{Clock, EngineLimits, Timing};
 use crate::problem::{Problem, Result};
@@ -17,6 +18,7 @@ use crate::shape::Shape;
 pub struct View {
     pub accounts: BTreeMap<String, Arc<Account>>,
     pub tokens: BTreeMap<String, Arc<Token>>,
+    pub connectors: BTreeMap<String, Arc<Connector>>,
     pub timing: Timing,
     limits: EngineLimits,
     /// By space and name.
@@ -43,7 +45,14 @@ impl Machine {
         });
         let state = &self.state;
         let (accounts, tokens, timing) = (state.accounts.clone(), state.tokens.clone(), state.timing.clone());
-        View { accounts, tokens, timing, limits: state.limits, types: types.collect() }
+        View {
+            accounts,
+            tokens,
+            connectors: state.connectors.clone(),
+            timing,
+            limits: state.limits,
+            types: types.collect(),
+        }
     }
 }
 

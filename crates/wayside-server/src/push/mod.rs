@@ -19,6 +19,7 @@ use crate::machine::subscriptions::{Delivery, Subscription, Unsubscribe};
 use crate::problem::{Problem, Result};
 use crate::queues::Follower;
 use crate::service::{Caller, Service, blocking};
+use crate::unicorn::notification::forward;
 
 /// So many messages are read, and acknowledged, at once.
 const BATCH: u32 = 100;
@@ -55,6 +56,8 @@ pub async fn prepare(service: &Service, caller: &Caller, user: &str, delivery: D
             let to = to.or(own).ok_or_else(missing)?;
             email::mailbox(&to).map(|_| Delivery::Email { to: Some(to) }).map_err(Problem::invalid)
         }
+        Delivery::Connector { .. } => Err(Problem::invalid("a sink subscribes by itself; see PUT /connectors/NAME")),
+        Delivery::Jms => Err(Problem::invalid("to send to ActiveMQ, make a sink; see PUT /connectors/NAME")),
         other => Ok(other),
     }
 }
@@ -67,6 +70,7 @@ pub async fn supervise(service: Service) {
         for subscription in service.queues.take_begun() {
             match subscription.idle_expiry {
                 Some(period) => tokio::spawn(expire(service.clone(), subscription.id.clone(), period.duration())),
+                None if subscription.delivery == Delivery::Jms => tokio::spawn(forward(service.clone(), subscription)),
                 None => tokio::spawn(push(service.clone(), subscription)),
             };
         }
@@ -99,7 +103,7 @@ fn send(service: &Service, subscription: &Subscription, messages: &[Message]) ->
                 if !is_wanted(service, subscription) {
                     return (sent, None);
                 }
-                if let Err(failure) = caller.post(&subscription.id, message) {
+                if let Err(failure) = caller.post(subscription, message) {
                     return (sent, Some(failure));
                 }
             }

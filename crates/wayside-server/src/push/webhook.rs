@@ -14,6 +14,8 @@ use wayside_store::Message;
 
 use super::Failure;
 use crate::config::{Network, Webhooks};
+use crate::connect::sink::Parts;
+use crate::machine::subscriptions::Subscription;
 use crate::problem::{Problem, Result};
 use crate::queues::message_json;
 
@@ -94,9 +96,12 @@ impl<'a> Caller<'a> {
         Caller { agent, url, key: hmac::Key::new(hmac::HMAC_SHA256, &key(secret).unwrap_or_default()) }
     }
 
-    pub fn post(&self, subscription: &str, message: &Message) -> std::result::Result<(), Failure> {
-        let body = message_json(&Message { error: None, body: message.body.clone(), ..*message });
-        let (id, seconds) = (format!("{subscription}_{}", message.id), crate::units::now_ms() / 1000);
+    pub fn post(&self, subscription: &Subscription, message: &Message) -> std::result::Result<(), Failure> {
+        let body = match Parts::of(message) {
+            Ok(parts) if subscription.unicorn.is_some() => parts.row.get().into(),
+            _ => message_json(&Message { error: None, body: message.body.clone(), ..*message }),
+        };
+        let (id, seconds) = (format!("{}_{}", subscription.id, message.id), crate::units::now_ms() / 1000);
         let signature = STANDARD.encode(hmac::sign(&self.key, format!("{id}.{seconds}.{body}").as_bytes()));
         let request = self.agent.post(self.url).content_type("application/json").header("webhook-id", id);
         let request =

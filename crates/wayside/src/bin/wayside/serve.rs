@@ -58,6 +58,10 @@ pub struct Serve {
     #[arg(long, value_name = "ADDRESS[/BITS]")]
     allow_webhook: Vec<Network>,
 
+    /// Also answer UNICORN's clients, who do not log in, at this address
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    unicorn: Option<SocketAddr>,
+
     /// Write the log as JSON Lines
     #[arg(long)]
     log_json: bool,
@@ -99,6 +103,7 @@ pub fn serve(args: Serve) -> Result<bool, Stop> {
     let mut config = args.config.as_deref().map(read_config).transpose().map_err(Stop::failed)?.unwrap_or_default();
     config.data = args.data.unwrap_or(config.data);
     config.listen = args.listen.unwrap_or(config.listen);
+    config.unicorn.listen = args.unicorn.or(config.unicorn.listen);
     config.rules = args.rules.or(config.rules);
     config.packs = Pack::modules(&args.pack).collect();
     config.log_json |= args.log_json;
@@ -114,12 +119,13 @@ pub fn serve(args: Serve) -> Result<bool, Stop> {
     time.lateness = args.lateness.unwrap_or(time.lateness);
     time.idle_timeout = args.idle_timeout.unwrap_or(time.idle_timeout);
     time.timezone = args.timezone.or(time.timezone.take());
-    wayside_server::serve(config, |Started { url, credentials }| {
+    wayside_server::serve(config, |Started { url, unicorn_url, credentials }| {
         let mut text = String::new();
         if let Some((password, token)) = credentials {
             text =
                 format!("These are shown only now:\n  user      admin\n  password  {password}\n  token     {token}\n");
         }
+        text.extend(unicorn_url.map(|url| format!("UNICORN's interface is at {url}\n")));
         let _ = crate::client::print(format_args!("{text}Listening on {url}"));
     })
     .map(|()| true)
