@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
@@ -119,7 +120,9 @@ impl Address {
         for certificate in self.authorities()? {
             roots.add(certificate).map_err(|error| Failure(format!("the `ca_file` is of no use: {error}")))?;
         }
-        Ok(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth())
+        let provider = CryptoProvider::get_default().ok_or_else(|| self.failure("this program has no TLS"))?;
+        let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
+        Ok(builder.map_err(|error| self.failure(error))?.with_root_certificates(roots).with_no_client_auth())
     }
 
     pub async fn tcp(&self) -> Result<TcpStream> {

@@ -5,8 +5,14 @@
 pub mod activemq;
 mod address;
 mod contract;
+mod folder;
+mod http;
+#[cfg_attr(not(feature = "kafka"), path = "kafka/absent.rs")]
+mod kafka;
 mod link;
 mod mqtt;
+mod nats;
+mod postgres;
 mod settings;
 
 pub use async_trait::async_trait;
@@ -41,5 +47,21 @@ pub struct Kind {
 /// All kinds.
 pub const KINDS: &[Kind] = &[
     Kind { name: "activemq", source: Some(activemq::source), sink: Some(activemq::sink), shown },
+    Kind { name: "folder", source: Some(folder::source), sink: None, shown },
+    Kind { name: "http", source: Some(http::source), sink: None, shown },
+    Kind { name: "kafka", source: Some(kafka::source), sink: Some(kafka::sink), shown },
     Kind { name: "mqtt", source: Some(mqtt::source), sink: Some(mqtt::sink), shown },
+    Kind { name: "nats", source: Some(nats::source), sink: Some(nats::sink), shown },
+    Kind { name: "postgres", source: Some(postgres::source), sink: Some(postgres::sink), shown },
 ];
+
+/// Tells contents apart, in few enough bytes for a position.
+fn digest(bytes: &[u8]) -> String {
+    use base64::Engine;
+    base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(&ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..12])
+}
+
+/// Does work that blocks on a thread that is there for it.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Failure(format!("the connector has stopped: {error}")))?
+}

@@ -1,4 +1,4 @@
-//! A connection with a buffer each way and a pulse, under the STOMP and MQTT clients.
+//! A connection with a buffer each way and a pulse, under the STOMP, MQTT and NATS clients.
 //!
 //! It writes only while it waits to read. So a batch goes out in few system calls, and a peer that answers while we
 //! write is never blocked. All state is in the buffers, so any call can be dropped.
@@ -33,9 +33,12 @@ pub struct Link {
 
 impl Link {
     pub async fn open(address: &Address) -> Result<Link> {
-        let (stream, now) = (address.secure(address.tcp().await?).await?, Instant::now());
-        let (address, input, output) = (address.clone(), BytesMut::new(), BytesMut::new());
-        Ok(Link { address, input, output, beat: None, patience: None, stream, beaten: now, heard: now })
+        Ok(Link::over(address, address.secure(address.tcp().await?).await?))
+    }
+
+    pub fn over(address: &Address, stream: Box<dyn Stream>) -> Link {
+        let (address, input, output, now) = (address.clone(), BytesMut::new(), BytesMut::new(), Instant::now());
+        Link { address, input, output, beat: None, patience: None, stream, beaten: now, heard: now }
     }
 
     /// Waits until `input` has grown.
