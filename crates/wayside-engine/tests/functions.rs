@@ -119,3 +119,40 @@ fn registered_functions_are_checked_on_both_sides() {
     assert_eq!(refusal(&options, "broken(ts)"), "`broken` cannot take (long) (write broken(int) or broken(string))");
     assert_eq!(refusal(&options, "Geo.halve(n)"), "`Geo` has no built-in method `halve`; did you mean `half`?");
 }
+
+#[test]
+fn a_value_from_an_event_needs_its_window_and_finds_it_by_index() {
+    let mut engine = Engine::new(Options::default());
+    engine.deploy("types", SCHEMA).unwrap();
+    let rule = "select integerValueFromEvent('Ping', 'n', {'bus', bus}) from Ping";
+    let Err(Error::Epl(error)) = engine.deploy("rule", rule) else { panic!("there is no window yet") };
+    assert_eq!(error.message, "no named window or table `PingWindow` keeps the events of Ping");
+    let declaration = "create window PingWindow#keepall as Ping; insert into PingWindow select * from Ping";
+    assert_eq!(error.help, Some(format!("write {declaration}")));
+
+    engine.deploy("window", declaration).unwrap();
+    let id = engine.deploy("rule", rule).unwrap().statements[0].id;
+    let steps = engine.explain(id).unwrap().steps.join("\n");
+    assert!(steps.contains("PingWindow by a hash index on bus"), "{steps}");
+    assert!(matches!(engine.undeploy("window"), Err(Error::Conflict(_))));
+}
+
+#[test]
+fn unicorns_functions_at_their_edges() {
+    let options = Options::default();
+    for (expression, expected) in [
+        ("inBetween(1, 1, 3, 3, 1, 3)", Ok(false.into())),
+        ("inBetween(3, 1, 1, 3, 2, n)", Ok(true.into())),
+        ("isIntersectionNotEmpty()", Ok(false.into())),
+        ("isIntersectionNotEmpty(loads, null)", Ok(false.into())),
+        ("isIntersectionNotEmpty(loads, {1L})", Ok(true.into())),
+        ("sumFromEventList({new {v = '2'}, new {v = 'x'}, new {v = '3'}}, 'v')", Ok(5i64.into())),
+        ("getIntersection(loads, n)", Err("getIntersection: the int 7 is not an array")),
+        ("parseDate(bus, 'yyyy')", Err("parseDate: \"b12\" does not match the pattern")),
+        ("distance(bus, '0', 0, 0)", Err("\"b12\" is not a number")),
+    ] {
+        assert_eq!(evaluate(&options, expression, ANY_TIME), expected.map_err(String::from), "{expression}");
+    }
+    let computed = refusal(&options, "stringValueFromEvent(bus, 'bus', {'n', 1})");
+    assert!(computed.contains("expected a name in quotes, but found `bus`"), "{computed}");
+}

@@ -117,6 +117,38 @@ fn simple_name(ty: &ast::TypeName) -> &str {
     if ty.dimensions > 0 { "" } else { ty.name.text.rsplit('.').next().unwrap_or_default() }
 }
 
+/// `cast(expr, ty)`
+pub fn cast_to(expr: Expr, ty: Type, span: Span) -> Checked<Expr> {
+    let is_number = |ty: &Type| ty.is_numeric() || *ty == Type::Timestamp;
+    let (value, reads) = (expr.value(), expr.reads);
+    let text_span = if expr.span == Span::default() { span } else { expr.span };
+    let cast = match (&expr.ty, &ty) {
+        (from, to) if from == to || *to == Type::Any => types::convert(expr, &ty),
+        (_, Type::String) => Expr::of_value(ty, move |scope| scope.world().bounded_text(text_of(&value.get(scope)?))),
+        (Type::String, Type::Timestamp) => library::read_time(expr, Expr::constant("iso"), ty, span)?,
+        (Type::String, to) if to.is_numeric() || *to == Type::Bool => {
+            if let Some(Err(message)) = expr.as_constant().and_then(Value::as_str).map(|text| parse(text, &ty)) {
+                return Err(Diagnostic::new("bad-argument", text_span, message));
+            }
+            Expr::of_value(ty.clone(), move |scope| {
+                parse(value.text(scope, &mut None)?, &ty).map_or_else(|message| scope.fail(message), Some)
+            })
+        }
+        (from, Type::Int) if from.is_floating() => {
+            let number = expr.double();
+            Expr::of_long(ty, move |scope| Some((number.get(scope)? as i32).into()))
+        }
+        (from, to) if is_number(from) && is_number(to) => types::convert(expr, &ty),
+        (from @ (Type::Bool | Type::Row(_) | Type::Array(_) | Type::Map), to) if is_number(to) => {
+            let error = Diagnostic::new("type-mismatch", span, format!("cannot cast {from} to {to}"));
+            return Err(if *from == Type::Bool { error.help("write case when ... then 1 else 0 end") } else { error });
+        }
+        // As in Esper, a value of another kind is null and no error, even if it is a text that spells a number.
+        _ => Expr::of_value(ty.clone(), move |scope| types::coerce(value.get(scope)?, &ty)),
+    };
+    Ok(Expr { reads, ..cast })
+}
+
 impl Binder<'_> {
     pub(super) fn cast(
         &mut self,
@@ -141,41 +173,13 @@ impl Binder<'_> {
             return library::read_time(self.text(syntax)?, self.text(format)?, ty, format.span);
         }
         let expr = self.bind(syntax)?;
-        let is_number = |ty: &Type| ty.is_numeric() || *ty == Type::Timestamp;
-        let value = expr.value();
-        let cast = match (&expr.ty, &ty) {
-            (_, Type::String) if is_named("char") || is_named("character") => {
-                Expr::of_value(ty, move |scope| Some(text_of(&value.get(scope)?).chars().next()?.to_string().into()))
-            }
-            (from, to) if from == to || *to == Type::Any => types::convert(expr, &ty),
-            (_, Type::String) => {
-                Expr::of_value(ty, move |scope| scope.world().bounded_text(text_of(&value.get(scope)?)))
-            }
-            (Type::String, Type::Timestamp) => library::read_time(expr, Expr::constant("iso"), ty, span)?,
-            (Type::String, to) if to.is_numeric() || *to == Type::Bool => {
-                if let Some(Err(message)) = expr.as_constant().and_then(Value::as_str).map(|text| parse(text, &ty)) {
-                    return Err(Diagnostic::new("bad-argument", syntax.span, message));
-                }
-                Expr::of_value(ty.clone(), move |scope| {
-                    parse(value.text(scope, &mut None)?, &ty).map_or_else(|message| scope.fail(message), Some)
-                })
-            }
-            (from, Type::Int) if from.is_floating() => {
-                let number = expr.double();
-                Expr::of_long(ty, move |scope| Some((number.get(scope)? as i32).into()))
-            }
-            (from, to) if is_number(from) && is_number(to) => types::convert(expr, &ty),
-            (from @ (Type::Bool | Type::Row(_) | Type::Array(_) | Type::Map), to) if is_number(to) => {
-                let error = Diagnostic::new("type-mismatch", span, format!("cannot cast {from} to {to}"));
-                return Err(if *from == Type::Bool {
-                    error.help("write case when ... then 1 else 0 end")
-                } else {
-                    error
-                });
-            }
-            // As in Esper, a value of another kind is null and no error, even if it is a text that spells a number.
-            _ => Expr::of_value(ty.clone(), move |scope| types::coerce(value.get(scope)?, &ty)),
-        };
+        if ty == Type::String && (is_named("char") || is_named("character")) {
+            let value = expr.value();
+            return Ok(Expr::of_value(ty, move |scope| {
+                Some(text_of(&value.get(scope)?).chars().next()?.to_string().into())
+            }));
+        }
+        let cast = cast_to(expr, ty, span)?;
         if is_named("biginteger") {
             let number = cast.value();
             return Ok(Expr::of_value(cast.ty, move |scope| Some(number.get(scope)?.as_decimal()?.trunc().into())));

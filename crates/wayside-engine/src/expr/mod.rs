@@ -21,7 +21,7 @@ use std::rc::Rc;
 
 pub use binder::{Binder, Frame, StreamName};
 pub use call::arity;
-pub use cast::text_of;
+pub use cast::{cast_to, text_of};
 pub use code::{BoolFn, Code, DoubleFn, KeyFn, LongFn, Native, Operand, Place, Root, SortFn, ValueFn};
 pub use library::{Function, hash_code};
 pub use name::unknown_property;

@@ -44,7 +44,7 @@ pub fn call(binder: &mut Binder, name: &str, arguments: &[&ast::Expr], span: Spa
     Ok(Some(match (name, arguments) {
         ("distance", [latitude1, longitude1, latitude2, longitude2]) => {
             let ((a, one), (b, other)) =
-                (binder.position(latitude1, longitude1)?, binder.position(latitude2, longitude2)?);
+                (binder.spelt_position(latitude1, longitude1)?, binder.spelt_position(latitude2, longitude2)?);
             between([one, other], double(move |scope| Some(sphere::distance_m(a.get(scope)?, b.get(scope)?))))
         }
         ("bearing", [latitude1, longitude1, latitude2, longitude2]) => {

@@ -14,7 +14,7 @@ use wayside_event::{Row, Text, Type, Value};
 
 use super::geometry::Geometry;
 use super::{Site, sphere};
-use crate::expr::{Binder, Checked, DoubleFn, Expr, Place, Reads, Scope, Shape, ValueFn, types};
+use crate::expr::{Binder, Checked, DoubleFn, Expr, Place, Reads, Scope, Shape, ValueFn, cast_to, types};
 
 /// How much text one generation of [`RecentShapes`] holds, and what each entry counts for beside its text.
 const GENERATION_BYTES: usize = 2 << 20;
@@ -105,6 +105,11 @@ impl GeometryFn {
     }
 }
 
+fn position_of(parts: [Expr; 2]) -> (PositionFn, Site) {
+    let position = PositionFn(parts.each_ref().map(Expr::double));
+    (position.clone(), Site::Position(parts, position))
+}
+
 impl Binder<'_> {
     pub(super) fn measure(&mut self, syntax: &ast::Expr) -> Checked<Expr> {
         let number = self.typed(syntax, "a number", Type::is_numeric)?;
@@ -112,9 +117,24 @@ impl Binder<'_> {
     }
 
     pub(super) fn position(&mut self, latitude: &ast::Expr, longitude: &ast::Expr) -> Checked<(PositionFn, Site)> {
-        let parts = [self.measure(latitude)?, self.measure(longitude)?];
-        let position = PositionFn(parts.each_ref().map(Expr::double));
-        Ok((position.clone(), Site::Position(parts, position)))
+        Ok(position_of([self.measure(latitude)?, self.measure(longitude)?]))
+    }
+
+    /// A position whose numbers may also be texts.
+    pub(super) fn spelt_position(
+        &mut self,
+        latitude: &ast::Expr,
+        longitude: &ast::Expr,
+    ) -> Checked<(PositionFn, Site)> {
+        let mut degrees = |syntax: &ast::Expr| {
+            let number = self.typed(syntax, "a number", |ty| ty.is_numeric() || *ty == Type::String)?;
+            match number.ty {
+                Type::String => cast_to(number, Type::Double, syntax.span),
+                Type::Any => Ok(types::convert(number, &Type::Double)),
+                _ => Ok(number),
+            }
+        };
+        Ok(position_of([degrees(latitude)?, degrees(longitude)?]))
     }
 
     pub(super) fn geometry(&mut self, syntax: &ast::Expr) -> Checked<(GeometryFn, Site)> {

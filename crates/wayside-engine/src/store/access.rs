@@ -97,7 +97,8 @@ impl Binder<'_> {
         Ok(store)
     }
 
-    fn note_lookup(&mut self, store: &StorePlan, how: &str) {
+    /// Notes how an expression finds the rows of a store, to explain it.
+    pub fn note_lookup(&mut self, store: &StorePlan, how: &str) {
         let lookup = (store.schema.name.clone(), how.to_owned());
         if !self.lookups.contains(&lookup) {
             self.lookups.push(lookup);

@@ -95,7 +95,7 @@ impl DateFormat {
     }
 
     /// Reads leniently, as Java does: 31 February is in March, and text after the pattern is ignored.
-    fn read(&self, text: &str, zone: &TimeZone) -> Option<i64> {
+    pub fn read(&self, text: &str, zone: &TimeZone) -> Option<i64> {
         if self.is_iso {
             let pieces = Pieces::parse(text.trim()).ok()?;
             let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());

@@ -8,6 +8,7 @@ use wayside_event::Type;
 use super::calendar::Unit::{self, *};
 use super::calendar::{Local, has_time, start_and_end};
 use super::date_format::DateFormat;
+use super::number::quoted;
 use super::signature::{Kind, Notation, builtins, outcomes, parameters};
 use crate::expr::{Expr, LongFn, Reads, Scope, Shape};
 use crate::time::{Period, PeriodFn};
@@ -118,9 +119,12 @@ builtins! {
     }
 
     ".format" (time: Time, zone: &TimeZone) -> String { DateFormat::parse("M/d/yy, h:mm a")?.print(time.0, zone)? }
-    ".format" (time: Time, pattern: Rc<DateFormat>, zone: &TimeZone) -> String { pattern.print(time.0, zone)? }
+    ".format" | "formatDate" (time: Time, pattern: Rc<DateFormat>, zone: &TimeZone) -> String { pattern.print(time.0, zone)? }
+    "parseDate" (text: &str, pattern: Rc<DateFormat>, zone: &TimeZone) -> Timestamp {
+        Timestamp(pattern.read(text, zone).ok_or_else(|| format!("{} does not match the pattern", quoted(text)))?)
+    }
     ".toMillisec" | ".getTime" | ".getTimeInMillis" | ".toEpochMilli" (time: Time) -> i64 { time.0 }
     ".toDate" | ".toCalendar" | ".toInstant" | "new Date" (time: Time) -> Timestamp { Timestamp(time.0) }
-    "new Date" | "now" (now: Now) -> Timestamp { Timestamp(now.0) }
+    "new Date" | "now" | "currentDate" (now: Now) -> Timestamp { Timestamp(now.0) }
     "System.currentTimeMillis" (now: Now) -> i64 { now.0 }
 }

@@ -19,6 +19,7 @@ mod regexp;
 mod registered;
 mod signature;
 mod text;
+mod unicorn;
 
 pub use date_format::read_time;
 pub use decimal::parse_decimal;
@@ -32,7 +33,7 @@ use wayside_event::{Type, Value};
 
 use super::{Binder, Checked, Expr};
 
-const TABLES: [&[Builtin]; 7] = [
+const TABLES: [&[Builtin]; 8] = [
     text::BUILTINS,
     math::BUILTINS,
     number::BUILTINS,
@@ -40,6 +41,7 @@ const TABLES: [&[Builtin]; 7] = [
     date_time::BUILTINS,
     object::BUILTINS,
     planning::BUILTINS,
+    unicorn::BUILTINS,
 ];
 
 const PACKAGES: [&str; 3] = ["java.lang.", "java.util.", "java.math."];
@@ -110,6 +112,9 @@ fn named(binder: &mut Binder, name: &str, syntax: &[&ast::Expr], span: Span) -> 
         return Err(Diagnostic::new(
             "unsupported",
             span,
+    if let Some(expr) = unicorn::call(binder, name, syntax, span)? {
+        return Ok(Some(expr));
+    }
             format!("`{name}` would give other rows when a log is replayed"),
         )
         .help("send the random value as a property, or derive one from a key, as in id.hashCode() % 100"));
@@ -129,7 +134,8 @@ pub fn function(binder: &mut Binder, call: &ast::Call, span: Span) -> Checked<Ex
         error = error.help(format!("`{name}` is a method: write value.{name}(...)"));
     }
     let built_in = builtins().map(|(name, _)| name).filter(|name| !name.contains(['.', ' ']));
-    let built_in = built_in.chain(crate::space::USAGES.map(|(name, _)| name));
+    let built_in =
+        built_in.chain(crate::space::USAGES.map(|(name, _)| name)).chain(unicorn::LOOKUPS.map(|(name, _)| name));
     let of_language = super::call::NAMES.iter().chain(crate::aggregate::NAMES.iter()).copied();
     let registered = binder.world.functions.iter().map(Function::name);
     let declared = binder.declared.iter().map(|declared| declared.name.text.as_str());
