@@ -97,7 +97,7 @@ fn send_gps(engine: &mut Engine, bus: usize) -> Result<()> {
     Ok(engine.send(&row)?)
 }
 
-fn resident_mb() -> Result<f64> {
+pub fn resident_mb() -> Result<f64> {
     let usage = memory_stats::memory_stats().context("this system does not tell a process's resident memory")?;
     Ok(usage.physical_mem as f64 / 1e6)
 }

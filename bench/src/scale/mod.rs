@@ -2,6 +2,7 @@
 //!
 //! Each benchmark also checks the engine's rows, so that no figure comes from work left undone.
 
+mod consumers;
 mod footprint;
 mod statements;
 mod subscription;
@@ -30,6 +31,8 @@ enum Benchmark {
     Deploy,
     /// The cost of an event with 200,000 selective statements, against that with 2,000
     Selective,
+    /// The cost of an event and the memory, with a million subscriptions made from templates
+    Subscriptions,
     /// Resident memory across 100,000 cycles of deploy and undeploy
     Churn,
     /// Resident memory with a million waiting absence patterns
@@ -88,6 +91,7 @@ impl Benchmark {
         match self {
             Benchmark::Deploy => statements::deploy(size),
             Benchmark::Selective => statements::selective(size),
+            Benchmark::Subscriptions => consumers::measure(size),
             Benchmark::Churn => footprint::churn(size),
             Benchmark::Waiting => footprint::waiting(size),
         }

@@ -60,7 +60,7 @@ pub fn selective(size: Size) -> Result<Vec<Figure>> {
 }
 
 #[inline(never)]
-fn play(engine: &mut Engine, events: &[Row]) -> Result<u64> {
+pub fn play(engine: &mut Engine, events: &[Row]) -> Result<u64> {
     let mut rows = 0;
     for event in events {
         engine.send(event)?;

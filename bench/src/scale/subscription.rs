@@ -8,10 +8,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fastrand::Rng;
-use wayside_event::{Row, Schema};
+use wayside_event::{Row, Schema, Value};
 
 pub const SCHEMA: &str = "create schema Report(
-    bus string, route string, speed double, load int, x double, y double, odometer long, delay long);";
+    bus string, route string, speed double, load int, x double, y double, odometer long, delay long, container string);";
 
 /// How wide a range of each property is watched.
 const LOAD_BAND: i32 = 8;
@@ -32,6 +32,10 @@ pub enum Subscription {
     Service { from: i64 },
     /// 5%, 0.05: a threshold alone.
     Late { above: i64 },
+    /// A prefix. This and the next are only among the [`consumers`](Network::consumers).
+    Series { start: String },
+    /// A prefix, or an equality and a threshold.
+    Either { start: String, bus: usize, above: i32 },
 }
 
 pub struct Report {
@@ -43,6 +47,11 @@ pub struct Report {
     y: f64,
     odometer: i64,
     delay: i64,
+    container: String,
+}
+
+fn container(rng: &mut Rng, size: usize) -> String {
+    format!("MSKU{:09}", rng.usize(..size * 1_000))
 }
 
 /// The seeded source of both.
@@ -76,6 +85,21 @@ impl Network {
         (0..size).map(subscription).collect()
     }
 
+    /// The same mix for 70%, then 25% of prefixes of three lengths, and 5% with an `or`.
+    pub fn consumers(&mut self) -> Vec<Subscription> {
+        let (mut all, Network { rng, size, .. }) = (self.subscriptions(), self);
+        for subscription in &mut all {
+            let mut start = container(rng, *size);
+            start.truncate(start.len() - rng.usize(1..=3));
+            match rng.u8(..20) {
+                0..5 => *subscription = Subscription::Series { start },
+                5 => *subscription = Subscription::Either { start, bus: rng.usize(..*size), above: rng.i32(40..=80) },
+                _ => {}
+            }
+        }
+        all
+    }
+
     /// Every bus and place is as likely as any other, which is the worst case for the processor's caches.
     pub fn report(&mut self) -> Report {
         let Network { ref mut rng, size, routes, side_m } = *self;
@@ -89,6 +113,7 @@ impl Network {
             y: rng.f64() * side_m,
             odometer: rng.i64(0..size as i64 * 1_000),
             delay: rng.i64(0..200),
+            container: container(rng, size),
         }
     }
 }
@@ -107,6 +132,41 @@ impl Subscription {
             }
             Subscription::Service { from } => (from..from + SERVICE_M).contains(&report.odometer),
             Subscription::Late { above } => report.delay > above,
+            Subscription::Series { ref start } => report.container.starts_with(start),
+            Subscription::Either { ref start, bus, above } => {
+                report.container.starts_with(start) || Subscription::Speeding { bus, above }.matches(report)
+            }
+        }
+    }
+
+    /// The filter with a parameter in place of each constant, and their values.
+    pub fn shape(&self) -> (&'static str, Vec<Value>) {
+        let name = |bus: usize| Value::from(format!("bus-{bus}"));
+        match *self {
+            Subscription::Speeding { bus, above } => {
+                ("bus = ?::string, speed > ?::double", vec![name(bus), above.into()])
+            }
+            Subscription::Crowding { route, from } => (
+                "route = ?::string, load between ?::int and ?::int",
+                vec![format!("route-{route}").into(), from.into(), (from + LOAD_BAND - 1).into()],
+            ),
+            Subscription::Fleet { buses: [a, b, c], load } => (
+                "bus in (?::string, ?::string, ?::string), load >= ?::int",
+                vec![name(a), name(b), name(c), load.into()],
+            ),
+            Subscription::Fence { x, y } => (
+                "x between ?::double and ?::double, y between ?::double and ?::double",
+                [x, x + FENCE_M, y, y + FENCE_M].map(Value::from).into(),
+            ),
+            Subscription::Service { from } => {
+                ("odometer >= ?::long, odometer < ?::long", vec![from.into(), (from + SERVICE_M).into()])
+            }
+            Subscription::Late { above } => ("delay > ?::long", vec![above.into()]),
+            Subscription::Series { ref start } => ("container like ?::string", vec![format!("{start}%").into()]),
+            Subscription::Either { ref start, bus, above } => (
+                "container.startsWith(?::string) or bus = ?::string and speed > ?::double",
+                vec![start.as_str().into(), name(bus), above.into()],
+            ),
         }
     }
 }
@@ -127,6 +187,10 @@ impl fmt::Display for Subscription {
             }
             Subscription::Service { from } => write!(f, "odometer >= {from}, odometer < {}", from + SERVICE_M),
             Subscription::Late { above } => write!(f, "delay > {above}"),
+            Subscription::Series { ref start } => write!(f, "container like '{start}%'"),
+            Subscription::Either { ref start, bus, above } => {
+                write!(f, "container.startsWith('{start}') or bus = 'bus-{bus}' and speed > {above}")
+            }
         }
     }
 }
@@ -142,6 +206,7 @@ impl Report {
             ("y", self.y.into()),
             ("odometer", self.odometer.into()),
             ("delay", self.delay.into()),
+            ("container", self.container.as_str().into()),
         ];
         Ok(Row::new(schema, values)?)
     }

@@ -26,7 +26,8 @@ fn a_plan_names_its_indexes() {
     for (epl, step) in [
         ("select * from Gps(bus in ('b1', 'b2'), speed > 60)", "(filter index: hash on bus, then range on speed)"),
         ("select * from Gps where bus = 'b1'", "(filter index: hash on bus)"),
-        ("select * from Gps(bus like 'b%')", "(filter index: none, each event is checked)"),
+        ("select * from Gps(bus like 'b%')", "(filter index: prefix of bus)"),
+        ("select * from Gps(bus like '%b')", "(filter index: none, each event is checked)"),
         ("select * from Door d unidirectional, Gps#time(9) g where g.bus = d.bus", "(Gps) by a hash index on bus"),
         ("select * from Gps g, Limits l where l.route = g.route", "(Limits) by the primary key route"),
         ("select (select max(kmh) from Limits where kmh < g.speed) from Gps g", "by a range index on kmh"),

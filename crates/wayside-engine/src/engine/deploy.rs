@@ -122,7 +122,9 @@ impl Engine {
     /// declares.
     pub fn undeploy(&mut self, module: &str) -> Result<(), Error> {
         self.check_unused(module, &self.module(module)?.statements)?;
-        let Some(Module { source, statements, .. }) = self.modules.remove(module) else { return Ok(()) };
+        let Some(Module { source, statements, .. }) = self.modules.remove(module).map(|module| *module) else {
+            return Ok(());
+        };
         for slot in statements.into_iter().rev() {
             self.partitions_of(slot).into_iter().for_each(|partition| self.stop(slot, partition));
             let plan = self.uninstall(slot).plan;
@@ -143,7 +145,10 @@ impl Engine {
     }
 
     pub(super) fn module(&self, name: &str) -> Result<&Module, Error> {
-        self.modules.get(name).ok_or_else(|| Error::NotFound(format!("no module `{name}` is deployed")))
+        self.modules
+            .get(name)
+            .map(Box::as_ref)
+            .ok_or_else(|| Error::NotFound(format!("no module `{name}` is deployed")))
     }
 
     pub(super) fn check_free(&self, module: &str) -> Result<(), Error> {
@@ -292,7 +297,7 @@ impl Engine {
         self.settle();
         let statements = slots.iter().map(|slot| self.statements[*slot as usize].info.clone()).collect();
         let sequence = self.next_sequence();
-        self.modules.insert(module.into(), Module { source, sequence, places, statements: slots });
+        self.modules.insert(module.into(), Box::new(Module { source, sequence, places, statements: slots }));
         statements
     }
 

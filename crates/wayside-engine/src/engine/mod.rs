@@ -105,7 +105,8 @@ pub struct Engine {
     next_id: u64,
     next_place: u64,
     sequence: u64,
-    modules: HashMap<String, Module>,
+    /// Boxed, since a table of a million can be half empty.
+    modules: HashMap<String, Box<Module>>,
     templates: HashMap<String, template::Defined>,
     /// For each declaration, how many statements use it.
     use_counts: HashMap<Symbol, usize>,

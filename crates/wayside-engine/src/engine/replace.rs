@@ -138,7 +138,7 @@ impl Engine {
     /// Gives the edited module as many places as it needs, and its reused statements their new ones. Their ranks
     /// change together, since no two that are wired up may have the same.
     fn make_room(&mut self, module: &str, unit: &Revised) {
-        let Module { places, statements, .. } = &self.modules[module];
+        let Module { places, statements, .. } = &*self.modules[module];
         let (start, end) = (places.start, places.end);
         let reused = unit.fates.iter().zip(start..).filter(|(fate, _)| matches!(fate, Fate::Reused(_)));
         let mut moves: Vec<_> = reused.filter_map(|(fate, place)| Some((statements[fate.from()?], place))).collect();

@@ -184,7 +184,7 @@ impl Engine {
             statements.push(slot);
         }
         let sequence = self.next_sequence();
-        self.modules.insert(name.into(), Module { source, sequence, places: start..end, statements });
+        self.modules.insert(name.into(), Box::new(Module { source, sequence, places: start..end, statements }));
         Ok(())
     }
 

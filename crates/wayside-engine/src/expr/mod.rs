@@ -91,6 +91,8 @@ pub enum Shape {
     Between(Rc<[Expr; 3]>, BoolFn, bool),
     /// A value, then the values that it may equal.
     In(Rc<[Expr]>, BoolFn),
+    /// A condition that can only hold if the first text starts with the second.
+    Prefix(Rc<[Expr; 2]>, BoolFn),
     And(Rc<[Expr]>),
     Or(Rc<[Expr]>),
     /// The distance between two sites, or whether they touch.
@@ -200,7 +202,7 @@ impl Expr {
             Shape::And(parts) => operator::logic(parts, false),
             Shape::Or(parts) => operator::logic(parts, true),
             Shape::Between(_, code, _) | Shape::In(_, code) | Shape::Code(Code::Bool(code)) => code.clone(),
-            Shape::Spatial(_, Code::Bool(code)) => code.clone(),
+            Shape::Prefix(_, code) | Shape::Spatial(_, Code::Bool(code)) => code.clone(),
             _ => self.value().map(|value| value.as_bool()),
         }
     }

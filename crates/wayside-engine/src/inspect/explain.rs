@@ -101,7 +101,9 @@ impl<'a> Explainer<'a> {
             ranged.dedup();
             let range = (!ranged.is_empty()).then(|| format!("range on {}", ranged.join(", ")));
             let range = path.near.as_ref().map(|near| near.0.explain(schema)).or(range);
+            let prefixed: Vec<String> = path.prefixes.iter().map(|(path, _)| path_name(schema, path)).collect();
             hash.into_iter()
+                .chain((!prefixed.is_empty()).then(|| format!("prefix of {}", prefixed.join(", "))))
                 .chain(range)
                 .reduce(|hash, range| format!("{hash}, then {range}"))
                 .unwrap_or("none, each event is checked".into())

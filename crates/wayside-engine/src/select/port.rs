@@ -6,7 +6,7 @@ use wayside_epl::ast::Comparison;
 use wayside_event::{Row, Schema, Type};
 
 use crate::data::Path;
-use crate::expr::{Binder, BoolFn, DoubleFn, Expr, KeyFn, Reads, Shape, ValueFn, types};
+use crate::expr::{Binder, BoolFn, DoubleFn, Expr, KeyFn, Operand, Reads, Shape, ValueFn, types};
 use crate::space::{Location, Near, Sought};
 
 /// A port's position among those of its statement.
@@ -40,6 +40,8 @@ pub struct Range {
 pub struct AccessPath {
     /// The properties that must equal something, each with the values that it may have.
     pub hashed: Vec<(Path, Vec<ValueFn>)>,
+    /// The texts that must start with something. The index takes the longest start.
+    pub prefixes: Vec<(Path, ValueFn)>,
     pub ranges: Vec<Range>,
     /// Where an event is, and what it must be near.
     pub near: Option<Box<(Location, Sought)>>,
@@ -61,7 +63,7 @@ pub struct Port {
     pub correlation: Option<Box<(KeyFn, KeyFn)>>,
 }
 
-/// The most keys, or branches of an `or`, that one filter puts in the index apart from a single `in` list.
+/// The most keys, or branches of an `or`, that one filter puts in the index apart from a single `in` list or `or`.
 const MOST_KEYS: usize = 64;
 
 fn is_number(ty: &Type) -> bool {
@@ -87,6 +89,14 @@ fn equality(condition: &Expr) -> Option<(Path, Vec<ValueFn>)> {
     let is_exact = |value: &&Expr| value.reads.is_fixed() && !(property.ty == Type::Long && value.ty.is_floating());
     let path = property.path_in(0).filter(|_| values.iter().all(is_exact))?;
     Some((path.clone(), values.into_iter().map(Expr::value).collect()))
+}
+
+fn prefix(condition: &Expr) -> Option<(Path, ValueFn)> {
+    let Shape::Prefix(parts, _) = &condition.shape else { return None };
+    let ([text, start], value) = (&**parts, parts[1].value());
+    let is_empty = matches!(&value, Operand::Constant(Some(start)) if start.as_str() == Some(""));
+    let path = text.path_in(0).filter(|_| text.ty == Type::String && start.reads.is_fixed() && !is_empty)?;
+    Some((path.clone(), value))
 }
 
 fn range(condition: &Expr) -> Option<Range> {
@@ -123,34 +133,38 @@ fn access_path(conditions: Vec<Expr>) -> AccessPath {
     let is_all_ranges = ranges.len() == residual.len() && !residual.iter().any(asks_more);
     let split = |near: Near| near.split(|part| part.path_in(0).cloned(), |part| part.reads.is_fixed());
     let near = residual.iter().filter_map(Near::of).find_map(split).map(Box::new);
-    AccessPath { hashed, ranges, near, is_all_ranges, residual: Expr::all(residual).bool() }
+    let prefixes = residual.iter().filter_map(prefix).collect();
+    AccessPath { hashed, prefixes, ranges, near, is_all_ranges, residual: Expr::all(residual).bool() }
 }
 
 impl AccessPath {
-    /// Whether it has an equality or an area, or bounds a number on both sides.
+    /// Whether it has an equality, a prefix or an area, or bounds a number on both sides.
     fn is_selective(&self) -> bool {
         let has_high =
             |number: &Number| self.ranges.iter().any(|range| range.number == *number && range.high.is_some());
         !self.hashed.is_empty()
+            || !self.prefixes.is_empty()
             || self.near.is_some()
             || self.ranges.iter().any(|range| range.low.is_some() && has_high(&range.number))
     }
 }
 
+/// The conditions of which one must hold for this one to hold.
+fn branches(condition: &Expr) -> Vec<&Expr> {
+    if let Shape::Or(parts) = &condition.shape { parts.iter().flat_map(branches).collect() } else { vec![condition] }
+}
+
 fn access_paths(conditions: Vec<Expr>) -> Vec<AccessPath> {
     let whole = access_path(conditions.clone());
     if !whole.is_selective() {
-        for (at, condition) in conditions.iter().enumerate() {
-            let Shape::Or(branches) = &condition.shape else { continue };
+        for (at, branches) in conditions.iter().map(branches).enumerate() {
+            if branches.len() == 1 || (branches.len() > MOST_KEYS && conditions.len() > 1) {
+                continue;
+            }
             let others = || conditions.iter().take(at).chain(&conditions[at + 1..]).cloned();
-            let paths: Vec<_> = branches
-                .iter()
-                .take(MOST_KEYS)
-                .map(|branch| access_path(others().chain(branch.conjuncts()).collect()))
-                .collect();
-            if paths.len() == branches.len()
-                && paths.iter().all(|path| !path.hashed.is_empty() || !path.ranges.is_empty() || path.near.is_some())
-            {
+            let paths: Vec<_> =
+                branches.iter().map(|branch| access_path(others().chain(branch.conjuncts()).collect())).collect();
+            if paths.iter().all(|path| path.is_selective() || !path.ranges.is_empty()) {
                 return paths;
             }
         }
@@ -177,6 +191,7 @@ impl Binder<'_> {
         let paths = match self.world.plain {
             true => vec![AccessPath {
                 hashed: Vec::new(),
+                prefixes: Vec::new(),
                 ranges: Vec::new(),
                 near: None,
                 is_all_ranges: false,

@@ -1,18 +1,20 @@
 //! The filters on one event type, arranged so that an event costs what its candidates cost, however many there are.
 //!
-//! A filter's equalities pick a bucket by hash; there is one hash table for each set of properties in use. Within a
-//! bucket that has grown, [`ranges`] are indexed too. Filters with a spatial condition are in its [`areas`].
+//! A filter's equalities pick a bucket by hash; there is one hash table for each set of properties in use. A prefix is
+//! an equality of a text's first bytes, so each length in use has a table too. Within a bucket that has grown, [`ranges`]
+//! are indexed. Filters with a spatial condition are in its [`areas`].
 
 mod areas;
 mod filter;
+mod list;
 mod ranges;
 
 pub use filter::Residual;
-use smallvec::SmallVec;
 use wayside_event::{Row, Value};
 
 use self::areas::Areas;
 use self::filter::{Filter, Numbers};
+use self::list::List;
 use self::ranges::Ranges;
 use crate::data::key::{self, KeyBuf};
 use crate::data::{Keyed, Path};
@@ -21,6 +23,9 @@ use crate::select::{AccessPath, Number, PortId};
 
 /// Up to this many filters, checking each is cheaper than an index of their ranges.
 const FEW: usize = 8;
+
+/// The most bytes of a prefix that are hashed, which bounds the number of tables.
+const LONGEST_PREFIX: usize = 128;
 
 /// A port of a statement. The order is that in which they see an event.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,15 +37,41 @@ pub struct Target {
 
 #[derive(Default)]
 struct Bucket {
-    plain: SmallVec<[Filter; 1]>,
+    plain: List,
     ranges: Option<Box<Ranges>>,
     areas: Option<Box<Areas>>,
+}
+
+/// What the keys of one table are made of: whole properties, and then perhaps the first so many bytes of a text.
+#[derive(Clone, PartialEq)]
+struct Hashed {
+    properties: Vec<Path>,
+    prefix: Option<(Path, usize)>,
+}
+
+impl Hashed {
+    #[inline(always)]
+    fn bucket<'a>(&self, buckets: &'a Keyed<Bucket>, event: &Row) -> Option<&'a Bucket> {
+        match &self.prefix {
+            None => buckets.get(Path::key(&self.properties, event, &mut KeyBuf::new())),
+            Some((text, length)) => {
+                self.prefixed(buckets, event, text.holder(event)?.bytes(text.slot)?.get(..*length)?)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn prefixed<'a>(&self, buckets: &'a Keyed<Bucket>, event: &Row, start: &[u8]) -> Option<&'a Bucket> {
+        let mut key = KeyBuf::from_slice(Path::key(&self.properties, event, &mut KeyBuf::new()));
+        key.extend_from_slice(start);
+        buckets.get(&key)
+    }
 }
 
 #[derive(Default)]
 pub struct FilterIndex {
     unhashed: Bucket,
-    hashed: Vec<(Vec<Path>, Keyed<Bucket>)>,
+    hashed: Vec<(Hashed, Keyed<Bucket>)>,
     /// The numbers that filters have compared.
     properties: Vec<Number>,
 }
@@ -54,24 +85,18 @@ fn entry<'a, K: PartialEq + Clone, V: Default>(list: &'a mut Vec<(K, V)>, key: &
     &mut list[at].1
 }
 
-/// The latest filters are the likeliest to go, so the search starts at the end.
-fn latest(filters: &[Filter], is_it: impl Fn(&Filter) -> bool) -> Option<usize> {
-    filters.iter().rposition(is_it)
-}
-
 impl Bucket {
     fn insert(&mut self, filter: &Filter) {
-        if self.plain.len() < FEW || filter.bounds().is_empty() {
-            self.plain.push(filter.clone());
+        if self.plain.all().len() < FEW || filter.bounds().is_empty() {
+            self.plain.push(filter);
         } else {
             self.ranges.get_or_insert_default().insert(filter);
         }
     }
 
     fn remove(&mut self, filter: &Filter) {
-        match latest(&self.plain, |other| other.target == filter.target && other.bounds() == filter.bounds()) {
-            Some(at) => _ = self.plain.swap_remove(at),
-            None => self.ranges.iter_mut().for_each(|ranges| ranges.remove(filter.target, filter.bounds())),
+        if !self.plain.remove(filter) {
+            self.ranges.iter_mut().for_each(|ranges| ranges.remove(filter));
         }
         self.ranges.take_if(|ranges| ranges.is_empty());
     }
@@ -93,13 +118,21 @@ fn keys(path: &AccessPath, scope: &Scope) -> Vec<KeyBuf> {
     keys
 }
 
+/// The text whose start is known furthest, and that start.
+fn longest_prefix<'a>(path: &'a AccessPath, scope: &Scope) -> Option<(&'a Path, Vec<u8>)> {
+    let bytes = |start: Value| Some(start.as_str()?.bytes().take(LONGEST_PREFIX).collect::<Vec<_>>());
+    let known = path.prefixes.iter().filter_map(|(text, start)| Some((text, bytes(start.get(scope)?)?)));
+    known.max_by_key(|(_, start)| start.len())
+}
+
 impl FilterIndex {
     /// Adds a target's filter, or takes it out. `scope` has the statement's parameters.
     pub fn change(&mut self, path: &AccessPath, target: Target, adds: bool, scope: &Scope) {
         let filter = &Filter::new(path, target, &mut self.properties, scope);
         let near = path.near.as_deref().and_then(|(location, sought)| Some((location, sought.area(scope)?)));
-        // A parameter that is no shape is an error of the events that meet it, and not of what runs next.
-        if path.near.is_some() {
+        let (text, start) = longest_prefix(path, scope).map_or((None, Vec::new()), |(text, start)| (Some(text), start));
+        // A parameter that is no shape or no text is an error of the events that meet it, and not of what runs next.
+        if path.near.is_some() || !path.prefixes.is_empty() {
             scope.world().take_failure();
         }
         let change = |bucket: &mut Bucket| match near {
@@ -110,14 +143,17 @@ impl FilterIndex {
             None if adds => bucket.insert(filter),
             None => bucket.remove(filter),
         };
-        if path.hashed.is_empty() {
+        if path.hashed.is_empty() && text.is_none() {
             return change(&mut self.unhashed);
         }
-        let buckets = entry(&mut self.hashed, &path.hashed.iter().map(|(property, _)| property.clone()).collect());
-        for key in keys(path, scope) {
+        let properties = path.hashed.iter().map(|(property, _)| property.clone()).collect();
+        let buckets =
+            entry(&mut self.hashed, &Hashed { properties, prefix: text.map(|text| (text.clone(), start.len())) });
+        for mut key in keys(path, scope) {
+            key.extend_from_slice(&start);
             let id = buckets.find_or_insert(&key, Bucket::default);
             change(&mut buckets[id]);
-            if buckets[id].plain.is_empty() && buckets[id].ranges.is_none() && buckets[id].areas.is_none() {
+            if buckets[id].plain.all().is_empty() && buckets[id].ranges.is_none() && buckets[id].areas.is_none() {
                 buckets.remove(id);
             }
         }
@@ -131,7 +167,7 @@ impl FilterIndex {
         let (mut bucket, mut tables) = (Some(&self.unhashed), self.hashed.iter());
         loop {
             if let Some(Bucket { plain, ranges, areas }) = bucket {
-                judge_all(plain, numbers, &mut each);
+                judge_all(plain.all(), numbers, &mut each);
                 if let Some(ranges) = ranges {
                     ranges.candidates(numbers, &mut |filters| judge_all(filters, numbers, &mut each));
                 }
@@ -139,8 +175,8 @@ impl FilterIndex {
                     areas.candidates(event, &mut |filters| judge_all(filters, numbers, &mut each));
                 }
             }
-            let Some((properties, buckets)) = tables.next() else { break };
-            bucket = buckets.get(Path::key(properties, event, &mut KeyBuf::new()));
+            let Some((hashed, buckets)) = tables.next() else { break };
+            bucket = hashed.bucket(buckets, event);
         }
     }
 }

@@ -6,22 +6,22 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use smallvec::SmallVec;
 
+use super::entry;
 use super::filter::{Bounds, Filter, Numbers, Property};
-use super::{Target, entry, latest};
+use super::list::List;
 use crate::aggregate::ordered_bits;
 
 /// A property, and the inverse of the width of its cells. A scale of 0 makes one cell of all.
 type Axis = (Property, f64);
 
-type Grid = HashMap<[i64; 2], SmallVec<[Filter; 1]>>;
+type Grid = HashMap<[i64; 2], List>;
 
 #[derive(Default)]
 pub struct Ranges {
     /// For each property, by lower bounds (sign 1) and by upper bounds negated (sign -1): either way, those that admit
     /// a value come first.
-    thresholds: Vec<(Axis, BTreeMap<i64, Vec<Filter>>)>,
+    thresholds: Vec<(Axis, BTreeMap<i64, List>)>,
     grids: Vec<([Axis; 2], Grid)>,
 }
 
@@ -67,25 +67,24 @@ impl Ranges {
     pub fn insert(&mut self, filter: &Filter) {
         match place(filter.bounds()) {
             Some(Place::Threshold(axis, key)) => {
-                entry(&mut self.thresholds, &axis).entry(key).or_default().push(filter.clone());
+                entry(&mut self.thresholds, &axis).entry(key).or_default().push(filter);
             }
             Some(Place::Cells(axes, cells)) => {
                 let grid = entry(&mut self.grids, &axes);
-                cells.into_iter().for_each(|cell| grid.entry(cell).or_default().push(filter.clone()));
+                cells.into_iter().for_each(|cell| grid.entry(cell).or_default().push(filter));
             }
             None => {}
         }
     }
 
-    /// Takes out a target's filter that has these bounds, if it is here.
-    pub fn remove(&mut self, target: Target, bounds: &[Bounds]) {
-        let is_it = |filter: &Filter| filter.target == target && filter.bounds() == bounds;
-        match place(bounds) {
+    /// Takes out a filter that has the same target and bounds, if there is one.
+    pub fn remove(&mut self, filter: &Filter) {
+        match place(filter.bounds()) {
             Some(Place::Threshold(axis, key)) => {
                 let thresholds = entry(&mut self.thresholds, &axis);
                 let filters = thresholds.entry(key).or_default();
-                latest(filters, is_it).map(|at| filters.swap_remove(at));
-                if filters.is_empty() {
+                filters.remove(filter);
+                if filters.all().is_empty() {
                     thresholds.remove(&key);
                 }
                 self.thresholds.retain(|(_, thresholds)| !thresholds.is_empty());
@@ -94,8 +93,8 @@ impl Ranges {
                 let grid = entry(&mut self.grids, &axes);
                 for cell in cells {
                     let filters = grid.entry(cell).or_default();
-                    latest(filters, is_it).map(|at| filters.swap_remove(at));
-                    if filters.is_empty() {
+                    filters.remove(filter);
+                    if filters.all().is_empty() {
                         grid.remove(&cell);
                     }
                 }
@@ -110,13 +109,13 @@ impl Ranges {
     pub fn candidates(&self, event: Numbers, each: &mut dyn FnMut(&[Filter])) {
         for ((property, sign), thresholds) in &self.thresholds {
             let Some(key) = event.get(*property).map(|value| threshold_key(value * sign)) else { continue };
-            thresholds.iter().take_while(|(bound, _)| **bound <= key).for_each(|(_, filters)| each(filters));
+            thresholds.iter().take_while(|(bound, _)| **bound <= key).for_each(|(_, filters)| each(filters.all()));
         }
         for (axes, grid) in &self.grids {
             if let [Some(x), Some(y)] = axes.map(|(property, scale)| Some(cell(event.get(property)?, scale)))
                 && let Some(filters) = grid.get(&[x, y])
             {
-                each(filters);
+                each(filters.all());
             }
         }
     }

@@ -5,7 +5,7 @@ use wayside_event::{Type, Value};
 
 use super::signature::Parsed;
 use crate::expr::cast::text_of;
-use crate::expr::{Binder, Checked, Expr, ValueFn, types};
+use crate::expr::{Binder, Checked, Code, Expr, Shape, types};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Token {
@@ -34,6 +34,11 @@ fn tokens(pattern: &str, escape: char) -> Vec<Token> {
         });
     }
     tokens
+}
+
+/// What every match starts with.
+fn start(tokens: &[Token]) -> String {
+    tokens.iter().map_while(|token| if let Token::Letter(letter) = token { Some(letter) } else { None }).collect()
 }
 
 impl Like {
@@ -89,11 +94,15 @@ fn matches(mut tokens: &[Token], text: &str) -> bool {
 
 impl Binder<'_> {
     /// The left side of `like` and `regexp`. A number is matched as it prints.
-    pub(super) fn matched_text(&mut self, syntax: &ast::Expr) -> Checked<ValueFn> {
+    pub(super) fn matched_text(&mut self, syntax: &ast::Expr) -> Checked<Expr> {
         let expr = self.typed(syntax, "a string or a number", |ty| {
             *ty == Type::String || types::is_long_like(ty) || ty.is_numeric()
         })?;
-        Ok(if expr.ty == Type::String { expr.value() } else { expr.value().map(|value| Some(text_of(&value).into())) })
+        if expr.ty == Type::String {
+            return Ok(expr);
+        }
+        let value = expr.value();
+        Ok(Expr::of_value(Type::String, move |scope| Some(text_of(&value.get(scope)?).into())))
     }
 
     pub(in crate::expr) fn like(
@@ -114,11 +123,14 @@ impl Binder<'_> {
             None => '\\',
         };
         let parse = move |pattern: &str| Ok(Like::new(tokens(pattern, escape)));
-        let value = self.matched_text(value)?;
-        let pattern = Parsed::new(self.text(pattern)?, pattern.span, parse)?;
-        Ok(Expr::of_bool(move |scope| {
+        let (text, written) = (self.matched_text(value)?, self.text(pattern)?);
+        let start = written.value().map(move |pattern| Some(start(&tokens(pattern.as_str()?, escape)).into()));
+        let start = Expr { reads: written.reads, ..Expr::new(Type::String, Shape::Code(Code::Text(start))) };
+        let (value, pattern) = (text.value(), Parsed::new(written, pattern.span, parse)?);
+        let like = Expr::of_bool(move |scope| {
             Some(pattern.get(scope, parse)?.matches(value.text(scope, &mut None)?) != negated)
-        }))
+        });
+        Ok(if negated { like } else { Expr::new(Type::Bool, Shape::Prefix([text, start].into(), like.bool())) })
     }
 }
 

@@ -31,7 +31,7 @@ use signature::{Arguments, Builtin};
 use wayside_epl::{Diagnostic, Span, ast};
 use wayside_event::{Type, Value};
 
-use super::{Binder, Checked, Expr};
+use super::{Binder, Checked, Expr, Shape};
 
 const TABLES: [&[Builtin]; 8] = [
     text::BUILTINS,
@@ -89,9 +89,13 @@ fn apply(
     }
     let find = |leniently| overloads.iter().find(|(_, builtin)| builtin.takes(&arguments, leniently));
     if let Some((name, builtin)) = find(false).or_else(|| find(true)) {
+        let prefix = builtin.names.contains(&"starts_with").then(|| [0, 1].map(|at| arguments[at].0.clone()));
         let mut arguments = Arguments::new(name, arguments);
-        let expr = (builtin.compile)(&mut arguments)?;
+        let mut expr = (builtin.compile)(&mut arguments)?;
         binder.depends(arguments.depends);
+        if let Some(parts) = prefix {
+            expr.shape = Shape::Prefix(parts.into(), expr.bool());
+        }
         return Ok(expr);
     }
     let given: Vec<String> = arguments[usize::from(is_method)..].iter().map(|(expr, _)| expr.ty.to_string()).collect();
@@ -108,13 +112,13 @@ fn named(binder: &mut Binder, name: &str, syntax: &[&ast::Expr], span: Span) -> 
     if let Some(expr) = crate::space::call(binder, name, syntax, span)? {
         return Ok(Some(expr));
     }
+    if let Some(expr) = unicorn::call(binder, name, syntax, span)? {
+        return Ok(Some(expr));
+    }
     if ["Math.random", "random", "rand", "UUID.randomUUID"].iter().any(|random| random.eq_ignore_ascii_case(name)) {
         return Err(Diagnostic::new(
             "unsupported",
             span,
-    if let Some(expr) = unicorn::call(binder, name, syntax, span)? {
-        return Ok(Some(expr));
-    }
             format!("`{name}` would give other rows when a log is replayed"),
         )
         .help("send the random value as a property, or derive one from a key, as in id.hashCode() % 100"));

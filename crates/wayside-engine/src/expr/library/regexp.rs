@@ -170,7 +170,7 @@ fn expand(replacement: &str, captures: &Captures<str>, out: &mut String, limit: 
 
 impl Binder<'_> {
     pub(in crate::expr) fn regexp(&mut self, value: &ast::Expr, pattern: &ast::Expr, negated: bool) -> Checked<Expr> {
-        let value = self.matched_text(value)?;
+        let value = self.matched_text(value)?.value();
         let pattern = Parsed::new(self.text(pattern)?, pattern.span, Whole::parse)?;
         Ok(Expr::of_bool(move |scope| {
             let matches = pattern.get(scope, Whole::parse)?.matches(value.text(scope, &mut None)?);
