@@ -92,6 +92,8 @@ async fn work(service: &Service, connector: &Connector, monitor: &Monitor) -> Re
     if definition.direction == Direction::Source {
         return source::run(service, name, id, &Arc::new(definition), monitor).await;
     }
+    // The view that lists a new sink comes out just before its queue does.
+    service.ask(|_| Ok(())).await?;
     let unsubscribed = || Problem::conflict(trouble.as_deref().unwrap_or("it has no subscription"));
     let subscription = service.queues.subscription(subscription).ok_or_else(unsubscribed)?;
     let form =
