@@ -16,6 +16,10 @@ mod postgres;
 mod settings;
 
 pub use async_trait::async_trait;
+/// For tests, which use its mock cluster.
+#[cfg(feature = "kafka")]
+#[doc(hidden)]
+pub use rdkafka;
 
 pub use self::contract::{Batch, Context, Failure, Incoming, Outgoing, Reader, Rejected, Result, Sink, Source, Writer};
 use self::settings::shown;

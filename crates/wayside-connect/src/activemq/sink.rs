@@ -35,17 +35,17 @@ impl Writer for Producer {
         for message in messages {
             let length = message.body.len().to_string();
             let is_text = !message.body.contains(&0) && str::from_utf8(&message.body).is_ok();
-            let headers = [
+            let mut headers = vec![
                 ("destination", self.destination.as_str()),
                 ("transaction", "batch"),
                 // Without a receipt, the refusal of a message may come after the receipt of the commit.
                 ("receipt", "send"),
                 ("persistent", "true"),
-                ("amq-msg-type", if is_text { "text" } else { "bytes" }),
                 ("content-type", message.media_type),
-                ("content-length", &length),
                 (ID_HEADER, &message.id),
             ];
+            // To ActiveMQ, a message with a length is one of bytes.
+            headers.extend((!is_text).then_some(("content-length", length.as_str())));
             self.connection.write("SEND", &headers, &message.body);
         }
         self.connection.commit(drop).await.map(|()| None)

@@ -94,7 +94,12 @@ impl Watch {
             (self.swept, self.old) = (now, self.position.orphans.len());
         }
         let is_news = !messages.is_empty() || self.position != before;
-        Ok(is_news.then(|| Batch { messages, position: serde_json::to_string(&self.position).ok(), is_picture: false }))
+        let is_one_file = self.folder.manner == Some(Manner::Whole) && !self.folder.pattern.contains('*');
+        Ok(is_news.then(|| Batch {
+            messages,
+            position: serde_json::to_string(&self.position).ok(),
+            is_picture: is_one_file,
+        }))
     }
 
     fn orphan(&mut self, name: &str) {

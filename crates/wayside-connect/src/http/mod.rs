@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::{Arc, Mutex};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -26,8 +26,6 @@ struct Feed {
     headers: HeaderMap,
     every: Duration,
     most_bytes: usize,
-    /// The time that `Retry-After` has named. It outlasts the connection.
-    not_before: Arc<Mutex<Instant>>,
 }
 
 /// What is known of the last answer.
@@ -69,8 +67,16 @@ pub fn source(context: &Context, settings: &Settings) -> Result<Box<dyn Source>>
         value.set_sensitive(true);
         headers.try_insert(name, value).map_err(|_| Failure("there are too many `headers`".into()))?;
     }
-    let not_before = Arc::new(Mutex::new(Instant::now()));
-    Ok(Box::new(Feed { address, url, headers, every, most_bytes: context.most_bytes, not_before }))
+
+    Ok(Box::new(Feed { address, url, headers, every, most_bytes: context.most_bytes }))
+}
+
+/// By URL, the times to come that `Retry-After` has named. They outlast a source, which is made anew for each try.
+fn not_before() -> MutexGuard<'static, BTreeMap<String, Instant>> {
+    static TIMES: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
+    let mut times = TIMES.lock().unwrap_or_else(PoisonError::into_inner);
+    times.retain(|_, time| *time > Instant::now());
+    times
 }
 
 /// Seconds or a date, and at most a day.
@@ -99,8 +105,7 @@ impl Feed {
 
     /// Gives nothing if the feed says that it has not changed since `last`.
     fn get(&self, agent: &Agent, last: &Position) -> Result<Option<(Incoming, Position)>> {
-        let mut not_before = self.not_before.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        if let Some(wait) = not_before.checked_duration_since(Instant::now()) {
+        if let Some(wait) = not_before().get(&self.url.to_string()).map(|time| *time - Instant::now()) {
             return Err(self
                 .address
                 .failure(format!("the feed has asked us to wait, for {} s more", wait.as_secs() + 1)));
@@ -116,7 +121,8 @@ impl Feed {
         let (head, body) = request.call().map_err(|error| self.failure(error))?.into_parts();
         let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).map(String::from);
         if !head.status.is_success() {
-            *not_before = Instant::now() + text("retry-after").and_then(|it| retry_after(&it)).unwrap_or_default();
+            let wait = text("retry-after").and_then(|it| retry_after(&it));
+            not_before().extend(wait.map(|wait| (self.url.to_string(), Instant::now() + wait)));
             let advice = match head.status.as_u16() {
                 304 => return Ok(None),
                 300..400 => "with `headers` or `user`, no redirection is followed, so give its target as `url`",

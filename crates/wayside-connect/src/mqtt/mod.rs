@@ -65,7 +65,10 @@ impl Broker {
     async fn connect(&self, client_id: &str, expiry: Option<Duration>) -> Result<Connection> {
         let greet = |is_5| self.address.within(CONNECT_LIMIT, self.greet(is_5, client_id, expiry));
         let (connection, code) = match greet(self.is_5.unwrap_or(true)).await? {
-            (_, 0x01 | 0x84) if self.is_5.is_none() => greet(false).await?,
+            (refused, 0x01 | 0x84) if self.is_5.is_none() => {
+                drop(refused);
+                greet(false).await?
+            }
             answer => answer,
         };
         if code != 0 {
