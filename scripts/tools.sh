@@ -1,7 +1,14 @@
 # Finds the tools that the tests and checks need, and installs those that are missing. To be sourced.
 
+servers="mosquitto mosquitto-clients activemq nats-server postgresql default-jdk-headless libactivemq-java python3-zeep
+iproute2 g++ make zlib1g-dev"
+
 has() {
     command -v "$1" >/dev/null 2>&1
+}
+
+as_root() {
+    if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
 }
 
 # Installs Debian packages, or stops with their names where there is no apt.
@@ -11,10 +18,8 @@ install_packages() {
         exit 1
     fi
     echo "installing $*" >&2
-    as_root=
-    [ "$(id -u)" -eq 0 ] || as_root=sudo
-    $as_root apt-get update -qq
-    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
 }
 
 need_rust() {
@@ -38,6 +43,37 @@ need_node() {
         exit 1
     fi
     export WAYSIDE_CONSOLE=required
+}
+
+# The other ends of the connectors, the clients of the UNICORN test, and what builds librdkafka.
+need_servers() {
+    if ! has dpkg-query; then
+        echo "note: the tests need your system's equivalent of these Debian packages: $servers" >&2
+        return
+    fi
+    missing=
+    for package in $servers; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing="$missing $package"
+    done
+    [ -n "$missing" ] || return 0
+    # The tests start their own servers, so the packages are told to start none, now or at the next boot.
+    policy=/usr/sbin/policy-rc.d
+    if [ ! -e $policy ]; then
+        trap 'as_root rm -f $policy' EXIT
+        trap 'exit 130' HUP INT TERM
+        printf '#!/bin/sh\nexit 101\n' | as_root tee $policy >/dev/null
+        as_root chmod +x $policy
+        install_packages $missing
+        as_root rm $policy
+        trap - EXIT HUP INT TERM
+    else
+        install_packages $missing
+    fi
+    for package in $missing; do
+        case $package in mosquitto | activemq | nats-server | postgresql)
+            ! has systemctl || as_root systemctl disable --quiet "$package" || true
+        esac
+    done
 }
 
 need_chromium() {

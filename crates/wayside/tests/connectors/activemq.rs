@@ -1,0 +1,155 @@
+//! ActiveMQ Classic, with its usual store.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use serde_json::{Value as Json, json};
+
+use crate::contract::{self, Peer, Promises, Received};
+use crate::daemon::{Daemon, program};
+use crate::wayside::Wayside;
+use crate::{SECRET, readings, until, with};
+
+struct ActiveMq {
+    daemon: Daemon,
+    received: Vec<Received>,
+}
+
+struct Stomp(BufReader<TcpStream>);
+
+fn header<'a>(frame: &'a str, name: &str) -> Option<&'a str> {
+    frame.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+}
+
+impl Stomp {
+    fn write(&mut self, head: &str, body: &[u8]) {
+        self.0.get_mut().write_all(&[head.as_bytes(), b"\n\n", body, b"\0"].concat()).unwrap();
+    }
+
+    fn read(&mut self) -> Option<String> {
+        let mut frame = Vec::new();
+        self.0.read_until(0, &mut frame).ok()?;
+        Some(String::from_utf8_lossy(frame.strip_suffix(b"\0")?).trim_start().into())
+    }
+
+    fn confirmed(&mut self, head: &str) {
+        self.0.get_ref().set_read_timeout(None).unwrap();
+        self.write(&format!("{head}\nreceipt:1"), b"");
+        while !self.read().unwrap().starts_with("RECEIPT") {}
+    }
+}
+
+impl ActiveMq {
+    fn new() -> ActiveMq {
+        let daemon = Daemon::new();
+        let config = format!(
+            r#"<beans xmlns="http://www.springframework.org/schema/beans"
+              xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:schemaLocation="
+                http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans-2.0.xsd
+                http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
+              <broker xmlns="http://activemq.apache.org/schema/core" useJmx="false" dataDirectory="data">
+                <plugins><simpleAuthenticationPlugin><users>
+                  <authenticationUser username="me" password="{SECRET}" groups="all"/>
+                </users></simpleAuthenticationPlugin></plugins>
+                <transportConnectors><transportConnector uri="stomp://127.0.0.1:{}"/></transportConnectors>
+              </broker>
+            </beans>"#,
+            daemon.port
+        );
+        daemon.write("activemq.xml", &config);
+        let mut broker = ActiveMq { daemon, received: Vec::new() };
+        broker.start();
+        broker
+    }
+
+    fn settings(&self, more: Json) -> Json {
+        let url = format!("stomp://127.0.0.1:{}", self.daemon.port);
+        with(json!({ "kind": "activemq", "url": url, "user": "me", "password": SECRET }), more)
+    }
+
+    fn client(&self) -> Stomp {
+        until("the broker answers", || {
+            let mut stomp = Stomp(BufReader::new(TcpStream::connect(("127.0.0.1", self.daemon.port)).ok()?));
+            stomp.write(&format!("CONNECT\naccept-version:1.2\nhost:/\nlogin:me\npasscode:{SECRET}"), b"");
+            stomp.read()?.starts_with("CONNECTED").then_some(stomp)
+        })
+    }
+
+    fn send(&self, headers: &str, messages: &[Vec<u8>]) {
+        let mut stomp = self.client();
+        stomp.write("BEGIN\ntransaction:t", b"");
+        for message in messages {
+            let length = message.len();
+            stomp.write(&format!("SEND\n{headers}\npersistent:true\ntransaction:t\ncontent-length:{length}"), message);
+        }
+        stomp.confirmed("COMMIT\ntransaction:t");
+    }
+
+    /// A topic's messages wait for Wayside, and a NUL in a text message derails nothing.
+    fn check_topic(&self) {
+        let (wayside, headers) = (Wayside::start(), "destination:/topic/news\namq-msg-type:text");
+        let source = self.settings(json!({ "topic": "news", "type": "Reading" }));
+        wayside.connect("in", &source);
+        wayside.pause("in", &source);
+        self.send(headers, &[vec![b"{\"n\":\0 hidden}".into()], readings(0..5)].concat());
+        wayside.connect("in", &source);
+        assert_eq!(wayside.await_readings(5), 5);
+        assert!(wayside.refused().contains("hidden"), "{}", wayside.refused());
+    }
+}
+
+impl Peer for ActiveMq {
+    fn promises(&self) -> Promises {
+        Promises { reads_once: true, passes_ids: true, ..Promises::default() }
+    }
+
+    fn source(&self) -> Json {
+        self.settings(json!({ "queue": "in" }))
+    }
+
+    fn sink(&self) -> Option<Json> {
+        Some(self.settings(json!({ "queue": "out" })))
+    }
+
+    fn feed(&mut self, messages: &[Vec<u8>]) {
+        self.send("destination:/queue/in", messages);
+    }
+
+    /// Takes what comes without a pause. The rest stays for the next call.
+    fn received(&mut self) -> Vec<Received> {
+        let (mut stomp, mut last) = (self.client(), None);
+        stomp.write("SUBSCRIBE\nid:0\ndestination:/queue/out\nack:client\nactivemq.prefetchSize:30000", b"");
+        stomp.0.get_ref().set_read_timeout(Some(Duration::from_millis(500))).unwrap();
+        while let Some(frame) = stomp.read() {
+            // The broker gives a length only to a message of bytes.
+            assert!(header(&frame, "persistent") == Some("true") && !frame.contains("content-length"), "{frame}");
+            let (id, body) = (header(&frame, "wayside_id").map(String::from), frame.split_once("\n\n").unwrap().1);
+            self.received.push(Received { id, body: body.into() });
+            last = header(&frame, "ack").map(String::from);
+        }
+        last.inspect(|last| stomp.confirmed(&format!("ACK\nid:{last}")));
+        self.received.clone()
+    }
+
+    fn kill(&mut self) {
+        self.daemon.end(Signal::KILL);
+    }
+
+    fn start(&mut self) {
+        let home = std::env::var("ACTIVEMQ_HOME").unwrap_or("/usr/share/activemq".into());
+        let mut java = program("java");
+        java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m", "-Dactivemq.base=."]);
+        java.args([format!("-Dactivemq.home={home}"), "-jar".into(), format!("{home}/bin/activemq.jar")]);
+        self.daemon.start(java.args(["start", "xbean:file:activemq.xml"]));
+        self.client();
+    }
+}
+
+#[test]
+fn keeps_the_contract_and_reads_a_topic() {
+    let mut broker = ActiveMq::new();
+    contract::hold(&mut broker);
+    broker.check_topic();
+}
