@@ -1,5 +1,6 @@
 //! Wayside's benchmarks. `bench/run` calls `memory` and `process`, which report in JSON; the others stand alone.
 
+mod connect;
 mod decode;
 mod host;
 mod memory;
@@ -22,6 +23,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Benchmark {
     /// Time workloads on events that are already parsed
     Memory(memory::Args),
+    /// Measure events a second from MQTT and NATS, beside each broker's own limit
+    Connect(connect::Args),
     /// Measure how fast CSV and JSON Lines are read, and that XML streams in constant memory
     Decode(decode::Args),
     /// Time a whole process, and take its peak memory
@@ -39,6 +42,7 @@ enum Benchmark {
 fn main() -> ExitCode {
     let outcome = match Benchmark::parse() {
         Benchmark::Memory(args) => memory::run(&args),
+        Benchmark::Connect(args) => connect::run(&args),
         Benchmark::Decode(args) => decode::run(&args),
         Benchmark::Process(args) => process::run(&args),
         Benchmark::Scale(args) => scale::run(&args),
