@@ -6,7 +6,7 @@ import aggregates from "../../../docs/epl/aggregates.md?raw";
 import functions from "../../../docs/epl/functions.md?raw";
 import windows from "../../../docs/epl/windows.md?raw";
 import type { Attribute, EventType } from "../api/types";
-import { KEYWORDS, quoted } from "./language";
+import { KEYWORDS, quoted } from "./words";
 
 /** What the tables of a page write as code. In a row's first cell it is a signature, which the next cell explains. */
 function listed(page: string, pattern: RegExp): Completion[] {

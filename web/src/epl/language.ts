@@ -1,39 +1,11 @@
-// EPL's words and colours.
+// EPL's colours.
 
 import { HighlightStyle, StreamLanguage, syntaxHighlighting } from "@codemirror/language";
 import { tags } from "@lezer/highlight";
+import { KEYWORDS } from "./words";
 
-export const KEYWORDS = new Set(
-  `after all and any as asc at between by case constant context copyfrom create define delete desc distinct else end
-  endtimestamp escape every events exists expression first for from full group having in index inherits initiated inner
-  insert into irstream is istream join key last left like limit match_recognize matched measures merge not offset on or
-  order outer output partition pattern primary regexp right rstream schema select set snapshot some start starttimestamp
-  table terminated then unidirectional until update values variable when where while window`.split(/\s+/),
-);
 const UNITS = /^(msec|milliseconds?|sec|seconds?|min|minutes?|hours?|days?|weeks?|months?|years?)$/;
 const TYPES = /^(string|boolean|byte|short|int|integer|long|float|double|decimal|timestamp|object|map)$/;
-const RESERVED = new Set([
-  ...KEYWORDS,
-  "count",
-  "sum",
-  "avg",
-  "min",
-  "max",
-  "day",
-  "hour",
-  "minute",
-  "second",
-  "week",
-  "month",
-  "year",
-]);
-
-/** A name as EPL must have it. */
-export const quoted = (name: string) =>
-  /^[A-Za-z_]\w*$/.test(name) && !RESERVED.has(name.toLowerCase()) ? name : `\`${name}\``;
-
-/** A text as an EPL literal. */
-export const literal = (text: string) => `'${text.replace(/['\\]/g, "\\$&")}'`;
 
 const language = StreamLanguage.define({
   startState: () => ({ inComment: false, last: "" }),

@@ -2,7 +2,7 @@ import { Link } from "wouter";
 import { path, request } from "../api/client";
 import { useGet, useTypes } from "../api/hooks";
 import type { EventType } from "../api/types";
-import { quoted } from "../epl/language";
+import { quoted } from "../epl/words";
 import { number, text } from "../ui/format";
 import { type Fields, Confirm, Dialog, Input, Opener } from "../ui/forms";
 import { Badge, Empty, Loaded, Panel } from "../ui/layout";

@@ -2,7 +2,7 @@ import { useEffect, useRef } from "react";
 import { Problem, request } from "../api/client";
 import { cache, useAction, useEpl, useMe, useNowMs } from "../api/hooks";
 import type { Published } from "../api/types";
-import { literal } from "../epl/language";
+import { literal } from "../epl/words";
 import { brief, byName, counted, duration, timeOfDay, words } from "../ui/format";
 import { Dialog, Input, Opener, Select } from "../ui/forms";
 import { Badge, Empty, Failure, Panel, Switch } from "../ui/layout";

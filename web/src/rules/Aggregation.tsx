@@ -2,7 +2,7 @@
 
 import { useState } from "react";
 import { useTypes } from "../api/hooks";
-import { literal, quoted } from "../epl/language";
+import { literal, quoted } from "../epl/words";
 import { type Fields, Dialog, Input, Select } from "../ui/forms";
 import { Note } from "../ui/layout";
 import { Table, isNumeric, leaves } from "../ui/tables";

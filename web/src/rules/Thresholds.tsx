@@ -4,7 +4,7 @@ import { useState } from "react";
 import { request } from "../api/client";
 import { useAction, useEpl, useMe } from "../api/hooks";
 import type { Module } from "../api/types";
-import { literal } from "../epl/language";
+import { literal } from "../epl/words";
 import { text, words } from "../ui/format";
 import { Form } from "../ui/forms";
 import { Empty, Failure, Loaded, Panel } from "../ui/layout";

@@ -1,5 +1,6 @@
 // The frame around the pages: navigation, the account, and the state of the connection.
 
+import { useQuery } from "@tanstack/react-query";
 import {
   Bell,
   FileCode2,
@@ -14,34 +15,49 @@ import {
   Upload,
   Workflow,
 } from "lucide-react";
-import { Component, type ReactNode, Suspense, lazy, useEffect, useState } from "react";
+import { Component, type ComponentType, type ReactNode, useEffect, useState } from "react";
 import { Link, Redirect, useLocation } from "wouter";
+import Admin from "../admin/Admin";
 import { type Problem, connected, request } from "../api/client";
 import { cache, useAction, useGet, useMe } from "../api/hooks";
 import type { Clock, Role } from "../api/types";
+import Events from "../events/Events";
+import Import from "../import/Import";
 import { dateTime, timeOfDay } from "../ui/format";
 import { Dialog, Input, Opener } from "../ui/forms";
 import { Empty, Failure, Page } from "../ui/layout";
 import { theme, toggleTheme } from "../ui/theme";
 import icon from "./icon.svg";
 
-const page = (href: string, label: string, Icon: typeof Bell, role: Role | null, load: Parameters<typeof lazy>[0]) => ({
-  href,
-  label,
-  Icon,
-  role,
-  View: lazy(load),
-});
+/** A page that is loaded when it is first opened. With `lazy`, React would hold it back for 300 ms. */
+function later(name: string, load: () => Promise<{ default: ComponentType }>) {
+  return function Later() {
+    const View = useQuery({
+      queryKey: ["page", name],
+      queryFn: async () => (await load()).default,
+      staleTime: "static",
+      gcTime: Infinity,
+      throwOnError: true,
+    }).data;
+    return View && <View />;
+  };
+}
 
-const PAGES = [
-  page("/live", "Live", Radio, "consumer", () => import("../live/Live")),
-  page("/rules", "Rules", FileCode2, "consumer", () => import("../rules/Rules")),
-  page("/network", "Network", Workflow, "consumer", () => import("../network/Network")),
-  page("/query", "Query", Search, "consumer", () => import("../query/Query")),
-  page("/events", "Events", List, "consumer", () => import("../events/Events")),
-  page("/import", "Import", Upload, "publisher", () => import("../import/Import")),
-  page("/notifications", "Notifications", Bell, "consumer", () => import("../notifications/Notifications")),
-  page("/admin", "Admin", Shield, null, () => import("../admin/Admin")),
+const Live = later("live", () => import("../live/Live"));
+const Rules = later("rules", () => import("../rules/Rules"));
+const Network = later("network", () => import("../network/Network"));
+const Query = later("query", () => import("../query/Query"));
+const Notifications = later("notifications", () => import("../notifications/Notifications"));
+
+const PAGES: { href: string; label: string; Icon: typeof Bell; role?: Role; View: ComponentType }[] = [
+  { href: "/live", label: "Live", Icon: Radio, role: "consumer", View: Live },
+  { href: "/rules", label: "Rules", Icon: FileCode2, role: "consumer", View: Rules },
+  { href: "/network", label: "Network", Icon: Workflow, role: "consumer", View: Network },
+  { href: "/query", label: "Query", Icon: Search, role: "consumer", View: Query },
+  { href: "/events", label: "Events", Icon: List, role: "consumer", View: Events },
+  { href: "/import", label: "Import", Icon: Upload, role: "publisher", View: Import },
+  { href: "/notifications", label: "Notifications", Icon: Bell, role: "consumer", View: Notifications },
+  { href: "/admin", label: "Admin", Icon: Shield, View: Admin },
 ];
 
 const HEARTBEAT_MS = 2000;
@@ -176,17 +192,15 @@ export function Shell() {
           </div>
         )}
         <Guard key={current?.href}>
-          <Suspense>
-            {current ? (
-              <current.View />
-            ) : (
-              <Page title="Not found">
-                <Empty title="There is no such page for you">
-                  The address is wrong, or the page needs a role that you lack.
-                </Empty>
-              </Page>
-            )}
-          </Suspense>
+          {current ? (
+            <current.View />
+          ) : (
+            <Page title="Not found">
+              <Empty title="There is no such page for you">
+                The address is wrong, or the page needs a role that you lack.
+              </Empty>
+            </Page>
+          )}
         </Guard>
       </main>
     </div>

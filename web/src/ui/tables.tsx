@@ -81,7 +81,8 @@ export function Summary({ row }: { row: Row }) {
     .slice(0, 12)
     .map(([name, value]) => (
       <Fragment key={name}>
-        <span className="name">{name}</span> {brief(value).slice(0, 200)}{" "}
+        <span className="name">{name}</span>
+        {` ${brief(value).slice(0, 200)} `}
       </Fragment>
     ));
 }
