@@ -10,7 +10,12 @@ export const cache = new QueryClient({
   defaultOptions: { queries: { retry: false, networkMode: "always" }, mutations: { networkMode: "always" } },
 });
 
-type Freshness = { everyMs?: number; enabled?: boolean };
+export type Freshness = {
+  everyMs?: number;
+  enabled?: boolean;
+  /** Most rows of a query change each time, so it does not pay to look for those that need not be drawn again. */
+  isRestless?: boolean;
+};
 
 export function useGet<T>(route: string, params?: Params, { everyMs, enabled }: Freshness = {}) {
   return useQuery({
@@ -61,14 +66,13 @@ export function usePages<T>(route: string, params: Params = {}, { everyMs, enabl
 }
 
 /** The rows of an on-demand query. */
-export function eplQuery<T = Row>(epl: string, { everyMs, enabled }: Freshness = {}) {
+export function eplQuery<T = Row>(epl: string, { everyMs, enabled, isRestless }: Freshness = {}) {
   return queryOptions({
     queryKey: ["epl", epl],
     queryFn: async ({ signal }) => (await request<Answer<T>>("POST", "/query", { body: epl, signal })).rows,
     refetchInterval: everyMs,
     staleTime: everyMs,
-    // Comparing thousands of moving vehicles with their last rows costs more than drawing them.
-    structuralSharing: (everyMs ?? 0) > 5000,
+    structuralSharing: !isRestless,
     enabled,
   });
 }

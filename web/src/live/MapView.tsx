@@ -63,8 +63,8 @@ export function MapView({ marks, outlines, frame, focus, onPick }: Props) {
   useEffect(() => {
     if (!map) return;
     const paint = () => void (canvas.current && (placed.current = draw(canvas.current, map, marks)));
-    // In a frame of its own, apart from the work that brought the marks.
-    const request = requestAnimationFrame(paint);
+    // In a frame of its own: the next one lays out and paints whatever else came with the marks.
+    let request = requestAnimationFrame(() => (request = requestAnimationFrame(paint)));
     map.on("move resize", paint);
     return () => {
       cancelAnimationFrame(request);

@@ -2,9 +2,9 @@
 
 import { useQueries } from "@tanstack/react-query";
 import { useMemo } from "react";
-import { eplQuery, useEpl, useTypes } from "../api/hooks";
+import { type Freshness, eplQuery, useEpl, useTypes } from "../api/hooks";
 import type { EventType, Row } from "../api/types";
-import { quoted } from "../epl/language";
+import { quoted } from "../epl/words";
 import { groupBy } from "../ui/format";
 import type { Tone } from "../ui/theme";
 import { type Line, linesOf } from "./geometry";
@@ -43,7 +43,7 @@ export type Route = { route_id: string; route_short_name: string | null; route_l
 export type Outline = { lines: Line[]; tone: Tone; isArea?: boolean };
 
 const LIVE_MS = 1000;
-const REFERENCE_MS = 120_000;
+const REFERENCE = { everyMs: 120_000 };
 const NONE: never[] = [];
 
 export const SEVERITIES: Record<number, [string, Tone]> = {
@@ -73,9 +73,9 @@ const hasColumn = (type: EventType, column: string) =>
   type.kind !== "stream" && type.attributes.some(({ name }) => name === column);
 
 /** A table is taken to be a pack's if it has the pack's name and `mark` among its columns. */
-function useTable<T>(name: string, mark: string, columns: string, everyMs: number, rest = "") {
+function useTable<T>(name: string, mark: string, columns: string, freshness: Freshness, rest = "") {
   const enabled = useTypes().data?.some((type) => type.name === name && hasColumn(type, mark)) ?? false;
-  const { data, error } = useEpl<T>(`select ${columns} from ${name} ${rest}`, { everyMs, enabled });
+  const { data, error } = useEpl<T>(`select ${columns} from ${name} ${rest}`, { ...freshness, enabled });
   return { rows: (enabled && data) || NONE, error, exists: enabled, isPending: enabled && !data && !error };
 }
 
@@ -84,23 +84,28 @@ export const useIncidents = () =>
     "Incident",
     "snoozed_until",
     "key, kind, subject, scope, severity, summary, latitude, longitude, state, level, owner, opened, snoozed_until, reports",
-    LIVE_MS,
+    { everyMs: LIVE_MS },
   );
 
 export const useBuses = () =>
   useTable<Bus>(
     "Bus",
     "deviation_sec",
-    "vehicle_id as id, route_id as route, direction_id as direction, latitude, longitude, round(along / length, 4) as share, round(deviation_sec) as deviation_sec",
-    LIVE_MS,
+    // All 17 digits of a position would be slower to read.
+    `vehicle_id as id, route_id as route, direction_id as direction, round(latitude, 6) as latitude,
+     round(longitude, 6) as longitude, round(along / length, 4) as share, round(deviation_sec) as deviation_sec`,
+    { everyMs: LIVE_MS, isRestless: true },
   );
 
 export const useShipments = () =>
-  useTable<Shipment>("Shipment", "trouble", "shipment, partner, latitude, longitude, eta, trouble", 2 * LIVE_MS);
+  useTable<Shipment>("Shipment", "trouble", "shipment, partner, latitude, longitude, eta, trouble", {
+    everyMs: 2 * LIVE_MS,
+    isRestless: true,
+  });
 export const useStops = () =>
-  useTable<Stop>("gtfs_stops", "stop_lat", "stop_id, stop_name, stop_lat, stop_lon", REFERENCE_MS);
+  useTable<Stop>("gtfs_stops", "stop_lat", "stop_id, stop_name, stop_lat, stop_lon", REFERENCE);
 export const useRoutes = () =>
-  useTable<Route>("gtfs_routes", "route_long_name", "route_id, route_short_name, route_long_name", REFERENCE_MS);
+  useTable<Route>("gtfs_routes", "route_long_name", "route_id, route_short_name, route_long_name", REFERENCE);
 
 /** The routes of buses and shipments, and the areas in a table with a column `geometry`, such as fences. */
 export function useOutlines() {
@@ -108,14 +113,14 @@ export function useOutlines() {
     "gtfs_shapes",
     "shape_pt_lat",
     "shape_id as id, shape_pt_lat as lat, shape_pt_lon as lon",
-    REFERENCE_MS,
+    REFERENCE,
     "order by shape_id, shape_pt_sequence",
   );
   const legs = useTable<{ route: string }>(
     "Activity",
     "route",
     "distinct route",
-    15_000,
+    { everyMs: 15_000 },
     "where pending and route is not null",
   );
   const areas = useAreas(useTypes().data?.filter((type) => hasColumn(type, "geometry")) ?? []);
@@ -133,9 +138,7 @@ export function useOutlines() {
 }
 
 function useAreas(tables: EventType[]) {
-  const queries = tables.map(({ name }) =>
-    eplQuery<Row>(`select geometry from ${quoted(name)}`, { everyMs: REFERENCE_MS }),
-  );
+  const queries = tables.map(({ name }) => eplQuery<Row>(`select geometry from ${quoted(name)}`, REFERENCE));
   return useQueries({ queries, combine: allRows });
 }
 
