@@ -6,22 +6,24 @@ import { useFeed } from "../api/feed";
 import { useGet, useStatements } from "../api/hooks";
 import type { Answer, Attribute, Row } from "../api/types";
 import { Chart } from "../ui/Chart";
-import { brief, counted, groupBy, number, text, timeOfDay } from "../ui/format";
+import { brief, byName, counted, groupBy, number, text, timeOfDay } from "../ui/format";
 import { Dialog, Select } from "../ui/forms";
 import { Empty, Failure, Panel, Switch } from "../ui/layout";
 import { Table, columnsOf, isNumeric } from "../ui/tables";
 import type { Tone } from "../ui/theme";
+import { keysOf } from "./keys";
 import type { Mark } from "./marks";
 
 const VIEWS = { table: "Table", chart: "Chart", number: "Number", map: "Map layer" };
 const TONES: Tone[] = ["accent", "warn", "info", "freight", "bad", "muted"];
+const MOST_KEYS = { chart: TONES.length, number: 100, table: Infinity, map: Infinity };
 
-/** `by` is the column that tells series, points or rows apart. */
+/** `by` is the column, or the columns, that tell series, points, numbers or rows apart. */
 export type Pin = {
   statement: string;
   view: keyof typeof VIEWS;
   value?: string;
-  by?: string;
+  by?: string | string[];
   latitude?: string;
   longitude?: string;
 };
@@ -34,14 +36,18 @@ export function PinDialog({ onPin, onClose }: { onPin: (pin: Pin) => void; onClo
   const [chosen, setChosen] = useState<string>();
   const [view, setView] = useState<Pin["view"]>("table");
   const statement = chosen ?? names[0] ?? "";
-  const columns = statements[names.indexOf(statement)]?.columns ?? [];
+  const found = statements[names.indexOf(statement)];
+  const [columns, keys] = [found?.columns ?? [], found ? keysOf(found) : []];
+  const choices = [...(keys.length > 1 ? [keys] : []), ...columns.map(({ name }) => [name])];
   const numeric = columns.filter(isNumeric).map(({ name }) => name);
   const like = (pattern: RegExp) => numeric.find((name) => pattern.test(name));
   return (
     <Dialog
       title="Pin a statement"
       verb="Pin"
-      act={(fields) => onPin({ ...fields, statement, view })}
+      act={({ by, ...fields }) =>
+        onPin({ ...fields, statement, view, by: choices.find((one) => one.join(", ") === by) })
+      }
       onClose={onClose}
       disabled={!statement}
     >
@@ -54,38 +60,55 @@ export function PinDialog({ onPin, onClose }: { onPin: (pin: Pin) => void; onClo
       />
       <Switch label="View" options={VIEWS} value={view} onChange={setView} />
       <div className="row" key={statement}>
-        {(view === "chart" || view === "number") && <Select label="Value" name="value" options={numeric} required />}
+        {(view === "chart" || view === "number") && (
+          <Select
+            label="Value"
+            name="value"
+            options={numeric}
+            defaultValue={numeric.find((name) => !keys.includes(name))}
+            required
+          />
+        )}
         {view === "map" && (
           <Select label="Latitude" name="latitude" options={numeric} defaultValue={like(/^lat/i)} required />
         )}
         {view === "map" && (
           <Select label="Longitude" name="longitude" options={numeric} defaultValue={like(/^(lon|lng)/i)} required />
         )}
-        {view !== "number" && (
-          <Select
-            label="One for each"
-            name="by"
-            none={view === "chart" ? "(a single line)" : "(row)"}
-            options={columns.map(({ name }) => name)}
-          />
-        )}
+        <Select
+          label="One for each"
+          name="by"
+          none={{ table: "(row)", chart: "(a single line)", number: "(a single number)", map: "(row)" }[view]}
+          options={choices.map((one) => one.join(", "))}
+          defaultValue={keys.join(", ")}
+        />
       </div>
     </Dialog>
   );
 }
 
-const latestBy = (rows: Timed[], by?: string) =>
-  by ? [...new Map(rows.map((one) => [text(one.row[by]), one])).values()] : rows;
+const keyOf = ({ row }: Timed, by: Pin["by"]) =>
+  [by ?? []]
+    .flat()
+    .map((name) => text(row[name]))
+    .join(" · ");
+
+const latestBy = (rows: Timed[], by: Pin["by"]) =>
+  by ? [...new Map(rows.map((one) => [keyOf(one, by), one])).values()] : rows;
+
+/** The rows of each key, in the order of the keys. */
+const byKey = (rows: Timed[], by: Pin["by"]) =>
+  [...groupBy(rows, (one) => keyOf(one, by))].sort(([a], [b]) => byName(a, b));
 
 function Series({ pin: { statement, value = "", by }, rows }: { pin: Pin; rows: Timed[] }) {
   const timeOf = ({ time }: Timed) => Date.parse(time ?? "");
   const timesMs = [...new Set(rows.map(timeOf))];
-  const series = [...groupBy(rows, ({ row }) => (by ? text(row[by]) : value))]
-    .slice(0, TONES.length)
+  const series = byKey(rows, by)
+    .slice(0, MOST_KEYS.chart)
     .map(([label, own], at) => {
       const values = new Map(own.map((one) => [timeOf(one), one.row[value]]));
       return {
-        label,
+        label: by ? label : value,
         tone: TONES[at] ?? "muted",
         values: timesMs.map((time) => (values.get(time) ?? null) as number | null),
       };
@@ -107,14 +130,31 @@ function View({ pin, rows, columns }: { pin: Pin; rows: Timed[]; columns: Attrib
       />
     );
   }
-  const value = rows.at(-1)?.row[pin.value ?? ""];
+  const latest = (rows: Timed[]) => {
+    const value = rows.at(-1)?.row[pin.value ?? ""];
+    return typeof value === "number" ? number(value) : brief(value) || "–";
+  };
+  if (pin.view === "number" && pin.by) {
+    return (
+      <dl className="figures padded">
+        {byKey(rows, pin.by)
+          .slice(0, MOST_KEYS.number)
+          .map(([key, own]) => (
+            <div key={key}>
+              <dt title={key}>{key}</dt>
+              <dd>{latest(own)}</dd>
+            </div>
+          ))}
+      </dl>
+    );
+  }
   return (
     <div className="empty figure">
       {pin.view === "map" ? (
         `${counted(latestBy(rows, pin.by).length, "point")} on the map`
       ) : (
         <>
-          <strong>{typeof value === "number" ? number(value) : brief(value) || "–"}</strong>
+          <strong>{latest(rows)}</strong>
           {pin.value}
         </>
       )}
@@ -155,7 +195,7 @@ export function Pinned({ pin, onRemove, onMarks }: Props) {
       longitude: row[pin.longitude ?? ""] as number | null,
       shape: "dot",
       tone: "freight",
-      label: pin.by && text(row[pin.by]),
+      label: keyOf({ row }, pin.by),
       describe: () =>
         Object.entries(row)
           .slice(0, 8)
@@ -166,8 +206,15 @@ export function Pinned({ pin, onRemove, onMarks }: Props) {
     return () => onMarks(JSON.stringify(pin), []);
   }, [pin, rows, onMarks]);
 
+  const [keys, most] = [pin.by ? latestBy(rows, pin.by).length : 0, MOST_KEYS[pin.view]];
+  const caption = pin.by && pin.value && (
+    <small>
+      {pin.value}
+      {keys > most && `, ${most} of ${number(keys)}`}
+    </small>
+  );
   return (
-    <Panel title={name} className={`pin ${pin.view}-pin`} onClose={onRemove}>
+    <Panel title={name} actions={caption} className={`pin ${pin.view}-pin`} onClose={onRemove}>
       <Failure error={error} />
       {rows.length ? <View pin={pin} rows={rows} columns={columns} /> : !error && <Empty title="Waiting for rows" />}
     </Panel>

@@ -54,11 +54,10 @@ export function Chart({ label, timesMs, series, bars }: Props) {
     };
     const chart = (plot.current = new uPlot(options, [[], ...drawn.map(() => [])], box.current));
     const sizes = new ResizeObserver(([entry]) => {
-      if (entry)
-        chart.setSize({
-          width: entry.contentRect.width,
-          height: entry.contentRect.height - (drawn.length > 1 ? 28 : 0),
-        });
+      if (!entry) return;
+      // The legend takes more lines in a narrow box.
+      const legendHeight = chart.root.querySelector(".u-legend")?.clientHeight ?? 0;
+      chart.setSize({ width: entry.contentRect.width, height: entry.contentRect.height - legendHeight });
     });
     sizes.observe(box.current);
     return () => {
