@@ -28,6 +28,8 @@ test("a rule is edited, back-tested, traced, deployed and rolled back", async ({
 
   await click(page, "Deploy…");
   await expect(page.getByRole("dialog").getByRole("row", { name: "speed/fast" })).toContainText("kept");
+  const changes = page.getByLabel("Changes to the text").locator(".good, .bad");
+  await expect(changes).toHaveText([`-${rule(80)}`, `+${rule(50)}`]);
   await confirm(page, "Deploy");
   await click(page, "Matches");
   await expect(page.getByText("Waiting for matches")).toBeVisible();
@@ -37,6 +39,7 @@ test("a rule is edited, back-tested, traced, deployed and rolled back", async ({
   await click(page, "Versions");
   await expect(page.getByLabel("Changes in version 2")).toContainText(`+${rule(50)}`);
   await click(page, "Roll back");
+  await expect(changes).toHaveText([`-${rule(50)}`, `+${rule(80)}`]);
   await confirm(page, "Roll back");
   await expect(page.getByLabel("EPL")).toHaveText(rule(80));
 });

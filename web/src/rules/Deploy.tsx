@@ -6,6 +6,7 @@ import { Dialog, Input } from "../ui/forms";
 import { Badge, Loaded, Note } from "../ui/layout";
 import { Table } from "../ui/tables";
 import type { Tone } from "../ui/theme";
+import { Changes } from "./Difference";
 
 const OUTCOMES: Partial<Record<string, Tone>> = {
   kept: "good",
@@ -18,13 +19,16 @@ const OUTCOMES: Partial<Record<string, Tone>> = {
 type Props = {
   title: string;
   verb: "Deploy" | "Roll back";
+  /** The live text, and the one that is to replace it. */
+  from: string;
+  to: string;
   send: (params: Params) => Promise<Deployed>;
   onDone?: () => unknown;
   onClose: () => void;
 };
 
-/** Shows what a change would do to each statement's state, before it is made. */
-export function DeployDialog({ title, verb, send, onDone, onClose }: Props) {
+/** Shows what a change would do to the text and to each statement's state, before it is made. */
+export function DeployDialog({ title, verb, from, to, send, onDone, onClose }: Props) {
   const plan = useQuery({ queryKey: ["plan", title], queryFn: () => send({ dry_run: true }), gcTime: 0 });
   return (
     <Dialog
@@ -35,6 +39,7 @@ export function DeployDialog({ title, verb, send, onDone, onClose }: Props) {
       disabled={!plan.data}
       className="wide"
     >
+      <Changes from={from} to={to} />
       <Loaded from={plan}>
         {({ statements, warnings }) => {
           const changed = statements.filter(({ outcome }) => outcome !== "unchanged");

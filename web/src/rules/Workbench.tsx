@@ -91,6 +91,8 @@ export function Workbench({ name, module }: { name: string; module?: Module }) {
           <DeployDialog
             title={`Deploy ${name}`}
             verb="Deploy"
+            from={module?.epl ?? ""}
+            to={epl}
             send={(params) => request("PUT", route, { params: { ...params, base_version: draft?.base }, body: epl })}
             onDone={() => cache.invalidateQueries({ queryKey: ["get", "/modules"] }).then(() => setDraft(undefined))}
             onClose={close}
@@ -147,7 +149,7 @@ export function Workbench({ name, module }: { name: string; module?: Module }) {
             )}
           />
         )}
-        {tool === "versions" && <Versions name={name} current={version} />}
+        {tool === "versions" && <Versions name={name} live={module} />}
       </Panel>
     </div>
   );
