@@ -10,6 +10,7 @@ import { type Fields, FileDrop, Input, Select } from "../ui/forms";
 import { Badge, Failure, Loaded, Note, Page, Panel } from "../ui/layout";
 import { useSettled } from "../ui/store";
 import { type Column, Summary, Table, columnsOf, leaves } from "../ui/tables";
+import { DoubtNote, doubtKey, doubtsOf } from "./Doubts";
 import { Outcome } from "./Outcome";
 
 const OPTIONS = {
@@ -34,6 +35,7 @@ function Importer({ file, id, picker }: { file: File; id: string; picker: ReactN
     target: types.find(({ name }) => plain(name) === plain(stem))?.name,
   });
   const [map, setMap] = useState<Fields>({});
+  const [numbers, setNumbers] = useState<Partial<Record<string, boolean>>>({});
   const [sent, setSent] = useState(0);
   const bind = (name: string) => ({
     value: form[name] ?? "",
@@ -55,10 +57,16 @@ function Importer({ file, id, picker }: { file: File; id: string; picker: ReactN
   const columns = leaves(preview.data?.types.flatMap(({ attributes }) => attributes) ?? []).map(({ name }) => name);
   const isCurrent = settled === JSON.stringify(params) && !preview.isFetching;
 
+  const isNew = (name: string) => !types.some((type) => type.name === name);
+  const doubts = preview.data ? doubtsOf(preview.data).filter(({ type }) => isNew(type)) : [];
+
   const send = useAction(async () => {
-    for (const { name, epl } of preview.data?.types.filter(({ name }) => !types.some((type) => type.name === name)) ??
-      []) {
-      await request("PUT", path`/types/${name}`, { body: epl });
+    for (const { name, epl, attributes } of preview.data?.types.filter(({ name }) => isNew(name)) ?? []) {
+      const chosen = doubts
+        .filter((doubt) => doubt.type === name && numbers[doubtKey(doubt)])
+        .map(({ column }) => column);
+      const retyped = attributes.map((one) => (chosen.includes(one.name) ? { ...one, type: "double" } : one));
+      await request("PUT", path`/types/${name}`, { body: chosen.length ? { attributes: retyped } : epl });
     }
     const key = `${id}-${[...settled].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) | 0, 0)}`;
     return upload<Published>("POST", url("/events", params), file, key, setSent);
@@ -149,6 +157,14 @@ function Importer({ file, id, picker }: { file: File; id: string; picker: ReactN
                 <>
                   {errors.length > 0 && <Note tone="bad">{errors.slice(0, 5).join("\n")}</Note>}
                   {warnings.length > 0 && <Note tone="warn">{warnings.join("\n")}</Note>}
+                  {doubts.map((doubt) => (
+                    <DoubtNote
+                      key={doubtKey(doubt)}
+                      doubt={doubt}
+                      isNumber={numbers[doubtKey(doubt)] ?? false}
+                      onChange={(isNumber) => setNumbers({ ...numbers, [doubtKey(doubt)]: isNumber })}
+                    />
+                  ))}
                   <Table
                     rows={events}
                     columns={[
