@@ -63,11 +63,13 @@ export function MapView({ marks, outlines, frame, focus, onPick }: Props) {
   useEffect(() => {
     if (!map) return;
     const paint = () => void (canvas.current && (placed.current = draw(canvas.current, map, marks)));
-    // In a frame of its own: the next one lays out and paints whatever else came with the marks.
-    let request = requestAnimationFrame(() => (request = requestAnimationFrame(paint)));
+    // In a task of its own, after the frame that shows whatever else came with the marks.
+    let timer: number | undefined;
+    const request = requestAnimationFrame(() => (timer = window.setTimeout(paint)));
     map.on("move resize", paint);
     return () => {
       cancelAnimationFrame(request);
+      clearTimeout(timer);
       map.off("move resize", paint);
     };
   }, [map, canvas, marks, scheme]);
