@@ -97,7 +97,13 @@ export type Backtest = {
   trace: { time: string; message: string }[];
 };
 
-export type Delivery = { kind: "inbox" | "queue" | "webhook" | "email"; url?: string; to?: string; secret?: string };
+export type Delivery = {
+  kind: "inbox" | "queue" | "webhook" | "email" | "connector" | "jms";
+  name?: string;
+  url?: string;
+  to?: string;
+  secret?: string;
+};
 export type Subscription = {
   id: string;
   name?: string | null;
@@ -121,4 +127,34 @@ export type Message = {
   read?: boolean;
   attempts?: number;
   error?: string;
+};
+
+export type Direction = "source" | "sink";
+/** Its further keys are the settings of its kind. */
+export type Definition = Row & {
+  direction: Direction;
+  kind: string;
+  paused?: boolean;
+  type?: string;
+  table?: string;
+  read?: Row;
+  statement?: string;
+  epl?: string;
+};
+export type Connector = {
+  name: string;
+  definition: Definition;
+  from_file: boolean;
+  subscription: string | null;
+  health: {
+    state: "connecting" | "connected" | "failing" | "paused";
+    since: string;
+    error: string | null;
+    warning: string | null;
+    failures: number;
+    messages: number;
+    last_message: string | null;
+    accepted: number;
+    refused: number;
+  };
 };

@@ -12,17 +12,7 @@ import { useSettled } from "../ui/store";
 import { type Column, Summary, Table, columnsOf, leaves } from "../ui/tables";
 import { DoubtNote, doubtKey, doubtsOf } from "./Doubts";
 import { Outcome } from "./Outcome";
-
-const OPTIONS = {
-  timezone: ["Time zone", "Europe/Berlin"],
-  time_format: ["Time format", "day-first, seconds, %d/%m/%Y %H:%M"],
-  separator: ["Separator", "comma, semicolon, tab"],
-  decimal: ["Decimal mark", "point, comma"],
-  encoding: ["Encoding", "windows-1252"],
-  header_line: ["Header line", "1"],
-  sheet: ["Sheet", "A name or a number"],
-  records: ["Records", "A JSON path or an XML element"],
-} as const;
+import { OPTIONS } from "./options";
 
 const plain = (name: string) => name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
 

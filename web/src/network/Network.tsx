@@ -1,8 +1,8 @@
 import { useEffect, useMemo, useRef, useState } from "react";
 import { Link } from "wouter";
 import { FEED_NAME } from "../api/feed";
-import { useAll, useStatements, useTypes } from "../api/hooks";
-import type { Subscription } from "../api/types";
+import { useAll, useMe, useStatements, useTypes } from "../api/hooks";
+import type { Connector, Subscription } from "../api/types";
 import { counted, number } from "../ui/format";
 import { Empty, Loaded, Page, Panel, Switch } from "../ui/layout";
 import { useUrl } from "../ui/store";
@@ -21,6 +21,7 @@ const TONES = {
   module: "accent",
   statement: "accent",
   subscription: "warn",
+  sink: "warn",
 };
 
 /** Events a second for each node. `stampMs` is when the counts were read. */
@@ -49,12 +50,14 @@ function Diagram({ graph: { nodes, edges }, stampMs, fits }: { graph: Graph; sta
   );
   const rates = useRates(nodes, stampMs);
   const [lit, setLit] = useState<string>();
-  const figures = ({ id, kind, total, held }: Node) => {
+  const figures = ({ id, kind, total, held, note }: Node) => {
     const rate = rates.get(id);
     return (
       [
+        note,
         total !== undefined && (rate === undefined ? "…" : `${number(rate)}/s`),
-        held !== undefined && (kind === "subscription" ? `${number(held)} waiting` : held > 0 && counted(held, "row")),
+        held !== undefined &&
+          (kind === "subscription" || kind === "sink" ? `${number(held)} waiting` : held > 0 && counted(held, "row")),
       ]
         .filter(Boolean)
         .join(" · ") || kind
@@ -102,7 +105,7 @@ function Diagram({ graph: { nodes, edges }, stampMs, fits }: { graph: Graph; sta
                 <b>{node.label}</b>
                 <small>
                   {figures(node)}
-                  {node.hasFaults && " · errors"}
+                  {node.hasFaults && !node.note && " · errors"}
                 </small>
               </Link>
               {node.outputs?.map((output) => (
@@ -125,7 +128,11 @@ export default function Network() {
   const subscriptions = useAll<Subscription>("/subscriptions", { everyMs: EVERY_MS }).data?.filter(
     ({ name }) => name !== FEED_NAME,
   );
-  const graph = types.data && statements.data && graphOf(types.data, statements.data, subscriptions ?? [], module);
+  const connectors = useAll<Connector>("/connectors", { everyMs: EVERY_MS, enabled: useMe().has("admin") }).data;
+  const graph =
+    types.data &&
+    statements.data &&
+    graphOf(types.data, statements.data, subscriptions ?? [], connectors ?? [], module);
   const title = (
     <>
       <select aria-label="Module" value={module ?? ""} onChange={({ target }) => setUrl({ module: target.value })}>
@@ -136,7 +143,8 @@ export default function Network() {
       </select>
       <span className="legend">
         <i className="dot info" /> Source <i className="dot muted" /> Stream <i className="dot freight" /> Table or
-        window <i className="dot accent" /> {module ? "Statement" : "Module"} <i className="dot warn" /> Subscription
+        window <i className="dot accent" /> {module ? "Statement" : "Module"} <i className="dot warn" /> Subscription or
+        sink
       </span>
     </>
   );

@@ -5,8 +5,8 @@ type Point = { x: number; y: number };
 type Size = { width: number; height: number };
 
 /** As network.css draws it. */
-export const sizeOf = ({ outputs }: Node): Size => ({
-  width: outputs ? 230 : 164,
+export const sizeOf = ({ outputs, note }: Node): Size => ({
+  width: outputs || note ? 230 : 164,
   height: outputs?.length ? 48 + 18 * outputs.length : 40,
 });
 

@@ -1,12 +1,13 @@
 // The flow of events as a graph.
 
 import { path } from "../api/client";
-import type { EventType, Statement, Subscription } from "../api/types";
+import type { Connector, EventType, Statement, Subscription } from "../api/types";
+import { kindLabel } from "../connectors/kinds";
 import { groupBy } from "../ui/format";
 
 export type Node = {
   id: string;
-  kind: "source" | "stream" | "table" | "window" | "module" | "statement" | "subscription";
+  kind: "source" | "stream" | "table" | "window" | "module" | "statement" | "subscription" | "sink";
   label: string;
   href: string;
   /** The events that have passed, from which rates are taken. */
@@ -14,6 +15,8 @@ export type Node = {
   /** The rows that it holds, or the messages that wait. */
   held?: number;
   hasFaults?: boolean;
+  /** For a connector: its kind, and its state unless it is connected. */
+  note?: string;
   /** The types that it gives to others, which are listed inside it. */
   outputs?: Node[];
 };
@@ -29,6 +32,24 @@ const work = (statements: Running[]) => ({
   held: sum(statements.map(({ state_rows }) => state_rows)),
   hasFaults: statements.some(({ faults }) => faults),
 });
+
+/** The type or the table that a source fills, if it names one. */
+const targetOf = ({ definition: { direction, type, table } }: Connector) =>
+  direction === "source" ? (type ?? table) : undefined;
+
+function connectorNode({ name, definition: { direction, kind }, health }: Connector, queue?: Subscription): Node {
+  const isConnected = health.state === "connected";
+  return {
+    id: `connector:${name}`,
+    kind: direction,
+    label: name,
+    href: `/connectors?${new URLSearchParams({ name })}`,
+    note: isConnected ? kindLabel(kind) : `${kindLabel(kind)} · ${health.state}`,
+    total: !isConnected ? undefined : direction === "source" ? health.accepted : health.messages,
+    held: queue?.pending || undefined,
+    hasFaults: health.state === "failing" || Boolean(queue?.dead),
+  };
+}
 
 function typeNode({ name, kind, counts }: EventType, all: Running[]): Node {
   const published = counts?.accepted ?? 0;
@@ -71,11 +92,11 @@ function statementsOf(module: string, types: EventType[], all: Running[]): Graph
 }
 
 /** The published types, in groups by the module that declares them, and each module with what others read of it. */
-function overview(types: EventType[], all: Running[]): Graph {
+function overview(types: EventType[], all: Running[], connectors: Connector[]): Graph {
   const readers = (type: string) =>
     all.filter((one) => isWork(one) && one.reads.includes(type)).map(({ module }) => `module:${module}`);
   const published = groupBy(
-    types.filter(({ counts }) => counts?.accepted),
+    types.filter(({ name, counts }) => counts?.accepted || connectors.some((one) => targetOf(one) === name)),
     ({ module }) => module ?? "",
   );
   const sources = [...published].map(([module, own]): Node => ({
@@ -114,34 +135,54 @@ function overview(types: EventType[], all: Running[]): Graph {
   };
 }
 
+/** The ids of the nodes that stand for `wanted` ones, or list them. */
+const holders = (nodes: Node[], wanted: string[]) =>
+  nodes.filter((node) => [node, ...(node.outputs ?? [])].some(({ id }) => wanted.includes(id))).map(({ id }) => id);
+
+/** The ids of what a subscription or a sink may read. Its statement is `MODULE/NAME`, or a name alone. */
+function readBy({ statement, epl }: Pick<Subscription, "statement" | "epl">, all: Running[]) {
+  const own = all.filter(({ module, name }) => statement === name || statement === `${module}/${name}`);
+  return [
+    ...own.flatMap(({ module, name }) => [`${module}/${name}`, `module:${module}`]),
+    ...(epl?.match(/\w+/g) ?? []).map((word) => `type:${word}`),
+  ];
+}
+
 /** The whole server, or with `opened` the inside of that module. */
 export function graphOf(
   types: EventType[],
   statements: Statement[],
   subscriptions: Subscription[],
+  connectors: Connector[],
   opened?: string,
 ): Graph {
   const all = statements.flatMap(({ inside, ...statement }) => (inside ? [{ ...statement, ...inside }] : []));
-  const { nodes, edges } = opened ? statementsOf(opened, types, all) : overview(types, all);
-  for (const { id, name, statement, epl, delivery, pending, dead } of subscriptions) {
-    const named = new Set(epl?.match(/\w+/g)?.map((word) => `type:${word}`));
-    const feeds = (node: Node): boolean =>
-      node.id === statement ||
-      node.id === `module:${statement?.split("/")[0]}` ||
-      named.has(node.id) ||
-      (node.outputs ?? []).some(feeds);
-    const sources = nodes.filter(feeds);
-    if (opened && !sources.length) continue;
-    const href = `/notifications/subscriptions?id=${id}`;
-    nodes.push({
-      id,
-      kind: "subscription",
-      label: name ?? statement ?? delivery.kind,
-      href,
-      held: pending,
-      hasFaults: dead > 0,
-    });
-    sources.forEach((source) => edges.push([source.id, id]));
+  const { nodes, edges } = opened ? statementsOf(opened, types, all) : overview(types, all, connectors);
+  const attach = (node: Node, ends: string[]) => {
+    if (opened && !ends.length) return;
+    nodes.push(node);
+    ends.forEach((end) => edges.push(node.kind === "source" ? [node.id, end] : [end, node.id]));
+  };
+  const entries = opened ? nodes : nodes.filter(({ kind }) => kind === "source");
+  for (const connector of connectors) {
+    const node = connectorNode(
+      connector,
+      subscriptions.find(({ id }) => id === connector.subscription),
+    );
+    attach(
+      node,
+      node.kind === "source"
+        ? holders(entries, [`type:${targetOf(connector) ?? ""}`])
+        : holders(nodes, readBy(connector.definition, all)),
+    );
+  }
+  for (const subscription of subscriptions.filter(({ id }) => !connectors.some((sink) => sink.subscription === id))) {
+    const { id, name, statement, delivery, pending, dead } = subscription;
+    const [label, href] = [name ?? statement ?? delivery.kind, `/notifications/subscriptions?id=${id}`];
+    attach(
+      { id, kind: "subscription", label, href, held: pending, hasFaults: dead > 0 },
+      holders(nodes, readBy(subscription, all)),
+    );
   }
   const ids = new Set(nodes.map(({ id }) => id));
   return { nodes, edges: edges.filter((ends) => ends.every((id) => ids.has(id))) };

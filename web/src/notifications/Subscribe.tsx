@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { request } from "../api/client";
 import { useMe, useStatements } from "../api/hooks";
-import type { Delivery, Subscription } from "../api/types";
+import type { Subscription } from "../api/types";
 import { Editor } from "../epl/Editor";
 import { type Fields, Dialog, Input, Select } from "../ui/forms";
 import { Switch } from "../ui/layout";
@@ -12,7 +12,7 @@ export function Subscribe({ onDone, onClose }: { onDone: (subscription: Subscrip
   const me = useMe();
   const statements = useStatements().data?.filter(({ named, columns }) => named && columns) ?? [];
   const [source, setSource] = useState<"statement" | "query">("statement");
-  const [kind, setKind] = useState<Delivery["kind"]>("inbox");
+  const [kind, setKind] = useState<keyof typeof DELIVERIES>("inbox");
   const [epl, setEpl] = useState("");
   const subscribe = async ({ name, statement, url, to }: Fields) => {
     const body = {

@@ -8,6 +8,8 @@ import { useUrl } from "../ui/store";
 import { Detail, Table } from "../ui/tables";
 import { DELIVERIES } from "./Subscribe";
 
+const KINDS = { ...DELIVERIES, connector: "Connector", jms: "JMS queue" };
+
 export const titleOf = ({ name, statement, template, epl }: Subscription) => name ?? statement ?? template ?? epl ?? "";
 
 function Failures({ route, count }: { route: string; count: number }) {
@@ -46,6 +48,7 @@ function Chosen({ subscription, onClose }: { subscription: Subscription; onClose
     Statement: statement,
     Query: epl,
     To: delivery.url ?? delivery.to,
+    Connector: delivery.name,
     "Waiting since": oldest && dateTime(oldest),
     "Fetch from": delivery.kind === "queue" && url(`${route}/messages`),
   };
@@ -55,7 +58,12 @@ function Chosen({ subscription, onClose }: { subscription: Subscription; onClose
     </Confirm>
   );
   return (
-    <Panel title={titleOf(subscription)} className="side" actions={remove} onClose={onClose}>
+    <Panel
+      title={titleOf(subscription)}
+      className="side"
+      actions={delivery.kind !== "connector" && remove}
+      onClose={onClose}
+    >
       <div className="stack padded">
         <Detail value={Object.fromEntries(Object.entries(facts).filter(([, fact]) => fact))} />
         {dead > 0 && <Failures route={route} count={dead} />}
@@ -94,7 +102,7 @@ export function Subscriptions({ from }: { from: Loading<Subscription[]> }) {
                 ["Name", titleOf],
                 ["Rows of", ({ statement, template, epl }) => statement ?? template ?? epl, "rest mono muted"],
                 ["User", ({ user }) => user],
-                ["Delivery", ({ delivery }) => DELIVERIES[delivery.kind]],
+                ["Delivery", ({ delivery }) => KINDS[delivery.kind]],
                 ["State", state],
                 ["Waiting", ({ pending }) => number(pending), "number"],
                 ["Failed", ({ dead }) => number(dead), "number"],

@@ -3,6 +3,7 @@
 import { useQuery } from "@tanstack/react-query";
 import {
   Bell,
+  Cable,
   FileCode2,
   KeyRound,
   List,
@@ -21,6 +22,7 @@ import Admin from "../admin/Admin";
 import { type Problem, connected, request } from "../api/client";
 import { cache, useAction, useGet, useMe } from "../api/hooks";
 import type { Clock, Role } from "../api/types";
+import Connectors from "../connectors/Connectors";
 import Events from "../events/Events";
 import Import from "../import/Import";
 import { dateTime, timeOfDay } from "../ui/format";
@@ -57,6 +59,7 @@ const PAGES: { href: string; label: string; Icon: typeof Bell; role?: Role; View
   { href: "/events", label: "Events", Icon: List, role: "consumer", View: Events },
   { href: "/import", label: "Import", Icon: Upload, role: "publisher", View: Import },
   { href: "/notifications", label: "Notifications", Icon: Bell, role: "consumer", View: Notifications },
+  { href: "/connectors", label: "Connectors", Icon: Cable, role: "admin", View: Connectors },
   { href: "/admin", label: "Admin", Icon: Shield, View: Admin },
 ];
 

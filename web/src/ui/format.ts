@@ -5,7 +5,8 @@ const two = (part: number) => String(part).padStart(2, "0");
 
 export const number = (value: number) => numbers.format(value);
 export const counted = (count: number, noun: string) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+/** With a capital, unless it begins with a URL. */
+export const sentence = (text: string) => text.replace(/^.(?![\w+]*:\/\/)/, (first) => first.toUpperCase());
 export const words = (name: string) => sentence(name.replaceAll("_", " "));
 
 export function timeOfDay(time: string | number) {

@@ -34,6 +34,14 @@ export function Input({ label, hint, onValue, ...props }: Valued<"input">) {
   );
 }
 
+export function TextArea({ label, hint, ...props }: Labelled & ComponentProps<"textarea">) {
+  return (
+    <Field label={label} hint={hint}>
+      {(id) => <textarea id={id} rows={2} spellCheck={false} {...props} />}
+    </Field>
+  );
+}
+
 /** `options` are values, or values with their labels. `none` labels the empty value. */
 export function Select({
   label,
@@ -75,6 +83,7 @@ export function Check({
 
 /** A form's fields by name. */
 export type Fields = Partial<Record<string, string>>;
+export const fieldsOf = (form: HTMLFormElement) => Object.fromEntries(new FormData(form)) as Fields;
 
 export function Form({
   onSubmit,
@@ -85,7 +94,7 @@ export function Form({
       {...props}
       onSubmit={(event) => {
         event.preventDefault();
-        onSubmit(Object.fromEntries(new FormData(event.currentTarget)) as Fields);
+        onSubmit(fieldsOf(event.currentTarget));
       }}
     />
   );
@@ -97,13 +106,15 @@ type DialogProps = {
   verb?: string;
   /** The dialog closes if this succeeds, and shows the error if not. */
   act?: (fields: Fields) => unknown;
+  /** A further button, apart from the others. */
+  extra?: ReactNode;
   onClose: () => void;
   disabled?: boolean;
   className?: string;
   children: ReactNode;
 };
 
-export function Dialog({ title, verb, act, onClose, disabled, className, children }: DialogProps) {
+export function Dialog({ title, verb, act, extra, onClose, disabled, className, children }: DialogProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const action = useAction(async (fields: Fields) => await act?.(fields));
   const close = () => dialog.current?.close();
@@ -115,6 +126,7 @@ export function Dialog({ title, verb, act, onClose, disabled, className, childre
         <div className="stack">{children}</div>
         <Failure error={action.error} />
         <footer>
+          {extra && <div className="extra">{extra}</div>}
           <button type="button" onClick={close}>
             {verb ? "Cancel" : "Close"}
           </button>
