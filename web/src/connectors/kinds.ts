@@ -108,10 +108,11 @@ export const KINDS: Partial<Record<string, Kind>> = {
       required("path", "Folder on the server", "/srv/inbox"),
       optional("pattern", "Files", "*.csv"),
       every("1s"),
+      TABLE,
       rare("follow", "Follow growing files as", "(by extension)", { options: ["csv", "lines", "none"] }),
       rare("header_lines", "Header lines", "1", { shape: "number" }),
       rare("settle", "Take a whole file after", "2s"),
-      rare("last_line_after", "Take an open line after", "60s"),
+      rare("last_line_after", "Take an open line after", "1min"),
     ],
   },
 };
