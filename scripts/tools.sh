@@ -53,7 +53,8 @@ need_servers() {
     fi
     missing=
     for package in $servers; do
-        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing="$missing $package"
+        status=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) || true
+        [ "$status" = installed ] || missing="$missing $package"
     done
     [ -n "$missing" ] || return 0
     # The tests start their own servers, so the packages are told to start none, now or at the next boot.

@@ -79,8 +79,8 @@ fn free_port() -> Result<u16> {
 
 /// Starts a broker, and waits until it listens.
 fn start(name: &str, options: &str, folder: &Path, port: u16) -> Result<Process> {
-    let system = Path::new("/usr/sbin").join(name);
-    let mut command = Command::new(if system.exists() { &system } else { Path::new(name) });
+    let mut command = Command::new(name);
+    command.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/sbin");
     command.args(options.split(' ')).current_dir(folder).stdout(Stdio::null()).stderr(Stdio::null());
     let mut process = Process(command.spawn().with_context(|| format!("cannot start {name}; install it"))?);
     until("the broker listens", || match process.0.try_wait()? {

@@ -131,7 +131,8 @@ mod tests {
     #[test]
     fn frames_do_not_depend_on_how_they_arrive() {
         let bytes = b"\n\r\nMESSAGE\r\nid:a\\cb\\\\n\\t\r\nid:2\r\n\r\nplain\0\nMESSAGE\ncontent-length:3\n\na\0b\0\
-            MESSAGE\n\nfar too large\0MESSAGE\ncontent-length:12\n\nlarge\0 again\0MESSAGE\n\ncut\0off\0RECEIPT\n\n\0ERR";
+            MESSAGE\n\nfar too large\0MESSAGE\ncontent-length:12\n\nlarge\0 again\0\
+            MESSAGE\n\ncut\0off\0RECEIPT\n\n\0ERR";
         for step in 1..=bytes.len() {
             let frames = parse(bytes, step, 8).unwrap();
             let seen: Vec<_> = frames.iter().map(|it| (it.command.as_str(), &it.body[..], it.dropped)).collect();

@@ -63,7 +63,7 @@ impl Parser {
 
     /// Takes a packet off `input`, if it has a whole one.
     pub fn next(&mut self, input: &mut BytesMut) -> Result<Option<Packet>, &'static str> {
-        const WRONG: &str = "this is no MQTT at QoS 0 or 1; check the port and the scheme of `url`";
+        const WRONG: &str = "what it sends is no MQTT at QoS 0 or 1";
         let skipped = self.skip.min(input.len());
         input.advance(skipped);
         self.skip -= skipped;

@@ -44,9 +44,10 @@ struct Consumer {
     is_position_new: bool,
     /// Messages up to this time have been read before.
     read_until_ns: i64,
-    /// How many messages the consumer has sent, and how many more the open pull may bring.
+    /// How many messages the consumer has sent.
     delivered: u64,
-    due: usize,
+    /// The messages and bytes that the open pull may still bring. When either is used up, it ends without a word.
+    due: (usize, usize),
 }
 
 pub fn source(context: &Context, settings: &Settings) -> Result<Box<dyn Source>> {
@@ -119,7 +120,7 @@ impl Source for Stream {
         let made = connection.ask(&format!("CONSUMER.CREATE.{name}"), request).await?;
         let made = connection.granted(made, &format!("read the stream {name}"))?;
         let pulls = format!("$JS.API.CONSUMER.MSG.NEXT.{name}.{}", made["name"].as_str().unwrap_or_default());
-        let (most_bytes, delivered, due) = (self.most_bytes, 0, 0);
+        let (most_bytes, delivered, due) = (self.most_bytes, 0, (0, 0));
         Ok(Box::new(Consumer {
             connection,
             pulls,
@@ -136,12 +137,12 @@ impl Source for Stream {
 impl Consumer {
     /// Keeps one pull open, so that the next batch comes while this one is stored.
     fn pull(&mut self) {
-        if self.due == 0 {
+        if self.due.0 == 0 || self.due.1 == 0 {
             let bytes = BATCH_BYTES.max(self.connection.max_payload * 2);
             let request = json!({ "batch": PULL_MESSAGES, "max_bytes": bytes, "expires": PULL_TIME.as_nanos() as u64 });
             self.connection.publish(&self.pulls, "pull", "", request.to_string().as_bytes());
             self.connection.link.flush_now();
-            self.due = PULL_MESSAGES;
+            self.due = (PULL_MESSAGES, bytes);
         }
     }
 
@@ -149,16 +150,22 @@ impl Consumer {
         let address = &self.connection.link.address;
         if message.reply.is_empty() {
             let status = message.status();
+            // Newer servers say so after the last message of a pull, when the next one is already open.
+            if status.ends_with("Batch Completed") {
+                return Ok(None);
+            }
             if !status.starts_with("408") && !status.ends_with("Exceeds MaxBytes") {
                 return Err(address.failure(format_args!("the server has stopped delivering: {status}")));
             }
-            self.due = 0;
+            self.due = (0, 0);
             return Ok(None);
         }
         // It is `$JS.ACK.[domain.account.]stream.consumer.deliveries.sequence.count.time.pending`.
         let before = if message.reply.bytes().filter(|byte| *byte == b'.').count() == 8 { 5 } else { 7 };
         let mut numbers = message.reply.split('.').skip(before).map_while(|token| token.parse::<u64>().ok());
-        (self.delivered, self.due) = (self.delivered + 1, self.due.saturating_sub(1));
+        let bytes = message.subject.len() + message.reply.len() + message.headers.len() + message.body.len();
+        self.due = (self.due.0.saturating_sub(1), self.due.1.saturating_sub(bytes));
+        self.delivered += 1;
         let (sequence, time_ns) = match (numbers.next(), numbers.next(), numbers.next()) {
             (Some(sequence), Some(count), Some(time_ns)) if count == self.delivered => (sequence, time_ns as i64),
             _ => return Err(address.failure("a message has gone missing on its way, and will be read again")),

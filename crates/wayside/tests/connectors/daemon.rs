@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
-use std::path::Path;
+
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -28,8 +28,9 @@ pub fn free_port() -> u16 {
 
 /// Debian keeps servers off an ordinary user's path.
 pub fn program(name: &str) -> Command {
-    let system = Path::new("/usr/sbin").join(name);
-    Command::new(if system.exists() { &system } else { Path::new(name) })
+    let mut command = Command::new(name);
+    command.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/sbin");
+    command
 }
 
 fn spawn(command: &mut Command) -> Child {

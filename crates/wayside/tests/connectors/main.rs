@@ -1,6 +1,6 @@
 //! Every connector, through the real `wayside` command, against a real server that the test starts.
 //!
-//! `contract.rs` holds all to the same promises. Each other file has one server, and the tests of what is peculiar to it.
+//! `contract.rs` holds all to the same promises. Each other file has one server, and tests what is peculiar to it.
 #![cfg(unix)]
 
 mod activemq;

@@ -1,7 +1,7 @@
 //! Mosquitto, and its own clients.
 //!
-//! Mosquitto acknowledges from memory, and saves only from time to time. So Wayside reaches it through a relay, which is
-//! cut in mid-stream before Mosquitto is told to save and is killed.
+//! Mosquitto acknowledges from memory, and saves only from time to time. So Wayside reaches it through a relay, which
+//! is cut in mid-stream before Mosquitto is told to save and is killed.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};

@@ -181,3 +181,18 @@ fn nats_and_feeds_can_have_tls() {
     assert!(wayside.test(&feed, 502).contains("certificate"));
     assert!(wayside.test(&with(feed, ca_file), 200).ends_with("bytes of application/json"));
 }
+
+/// A pull ends by its count of messages, or by its bytes.
+#[test]
+fn a_backlog_of_many_pulls_is_read_on_one_connection() {
+    let (nats, wayside) = (Nats::new(), Wayside::start());
+    let mut client = nats.client();
+    for n in 0..20_000 {
+        let body = format!("{{\"n\":{n}}}{}", " ".repeat(if n < 19_900 { 0 } else { 100_000 }));
+        client.0.get_mut().write_all(format!("PUB in.bus {}\r\n{body}\r\n", body.len()).as_bytes()).unwrap();
+    }
+    assert_eq!(client.request("in.other", b"-", b"")["seq"], 20_001);
+    wayside.connect("in", &nats.source_definition());
+    assert_eq!(wayside.await_readings(20_000), 20_000);
+    assert_eq!(wayside.health("in")["failures"], 0);
+}
