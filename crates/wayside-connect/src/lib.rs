@@ -5,6 +5,7 @@
 pub mod activemq;
 mod address;
 mod contract;
+mod dialer;
 mod folder;
 mod http;
 #[cfg_attr(not(feature = "kafka"), path = "kafka/absent.rs")]
@@ -22,6 +23,7 @@ pub use async_trait::async_trait;
 pub use rdkafka;
 
 pub use self::contract::{Batch, Context, Failure, Incoming, Outgoing, Reader, Rejected, Result, Sink, Source, Writer};
+pub use self::dialer::Dialer;
 use self::settings::shown;
 
 /// The header or property in which a sink passes on [`Outgoing::id`]. It is a name that JMS selectors can use.

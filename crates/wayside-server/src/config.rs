@@ -8,7 +8,9 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::channel::{self, segment};
 use crate::connect::definition::{Definition, Direction};
+use crate::machine::links;
 use crate::units::{self, Period, Size};
 
 const DAY_S: i64 = 86_400;
@@ -43,6 +45,11 @@ pub struct Config {
     pub(crate) tls: Option<Tls>,
     pub(crate) smtp: Option<Smtp>,
     pub(crate) console: crate::http::Console,
+    /// Where this server is, for events that may not leave their zone.
+    pub(crate) zone: String,
+    pub(crate) channels: BTreeMap<String, channel::definition::Definition>,
+    pub(crate) links: BTreeMap<String, links::Settings>,
+    pub(crate) segments: BTreeMap<String, segment::Segment>,
     sources: BTreeMap<String, Definition>,
     sinks: BTreeMap<String, Definition>,
 }
@@ -174,6 +181,10 @@ impl Default for Config {
             tls: None,
             smtp: None,
             console: Default::default(),
+            zone: String::new(),
+            channels: BTreeMap::new(),
+            links: BTreeMap::new(),
+            segments: BTreeMap::new(),
             sources: BTreeMap::new(),
             sinks: BTreeMap::new(),
         }
@@ -264,15 +275,18 @@ impl EngineLimits {
     }
 }
 
+pub fn toml_fault(text: &str, error: &toml::de::Error) -> String {
+    let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+    format!("line {line}: {}", error.message())
+}
+
 impl Config {
     /// Reads the text of a TOML file. Its paths count from `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Config, String> {
-        let mut config: Config = toml::from_str(text).map_err(|error| {
-            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-            format!("line {line}: {}", error.message())
-        })?;
+        let mut config: Config = toml::from_str(text).map_err(|error| toml_fault(text, &error))?;
         let tls = config.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
-        for path in tls.chain(&mut config.rules).chain([&mut config.data]) {
+        let logs = config.segments.values_mut().flat_map(|segment| [&mut segment.candump_in, &mut segment.candump_out]);
+        for path in tls.chain(logs.flatten()).chain(&mut config.rules).chain([&mut config.data]) {
             *path = folder.join(&path);
         }
         for Definition { settings, .. } in config.sources.values_mut().chain(config.sinks.values_mut()) {
@@ -281,6 +295,9 @@ impl Config {
                     *path = folder.join(&path).to_string_lossy().into();
                 }
             }
+        }
+        for path in config.links.values_mut().flat_map(|link| &mut link.ca_file) {
+            *path = folder.join(&path).to_string_lossy().into();
         }
         config.sources.values_mut().for_each(|source| source.direction = Direction::Source);
         config.sinks.values_mut().for_each(|sink| sink.direction = Direction::Sink);
@@ -314,6 +331,15 @@ impl Config {
             return Err(format!("`{name}` is both a source and a sink; give each a name of its own"));
         }
         self.unicorn.check(self)?;
+        for (name, segment) in &self.segments {
+            segment.check().map_err(|why| format!("the segment `{name}`: {why}"))?;
+        }
+        for (name, channel) in &self.channels {
+            segment::check(self, channel).map_err(|problem| format!("the channel `{name}`: {problem}"))?;
+        }
+        for (name, link) in &self.links {
+            link.check().map_err(|problem| format!("the link `{name}`: {problem}"))?;
+        }
         for (name, definition) in self.connectors() {
             let checked = crate::problem::check_name("a connector", &name).and(definition.check(&name, self));
             checked.map_err(|problem| format!("the connector `{name}`: {problem}"))?;

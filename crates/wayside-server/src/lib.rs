@@ -3,13 +3,15 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `machine` | All state, as a function of the log; each kind of change is an `Input` |
-//! | `writer` | The thread that applies inputs and commits them in groups |
+//! | `writer`, `syncer` | The threads that apply inputs and commit them in groups, and that wait for the disk |
+//! | `recovery` | Loading the machine from the disk, and taking snapshots |
 //! | `service` | What other threads ask of it; `ingest`, `query`, `backtest` and `queues` add to that |
-//! | `http`, `folder`, `push`, `connect`, `unicorn` | The clients of the service |
+//! | `http`, `folder`, `push`, `connect`, `channel`, `unicorn` | The clients of the service |
 //!
 //! This crate serves the `wayside` command. Its HTTP API and its settings are stable; these functions are not.
 
 mod backtest;
+mod channel;
 mod config;
 mod connect;
 mod folder;
@@ -23,9 +25,11 @@ mod push;
 mod query;
 mod queues;
 mod reading;
+mod recovery;
 mod secret;
 mod service;
 mod shape;
+mod syncer;
 mod unicorn;
 mod units;
 mod upload;
@@ -131,7 +135,8 @@ fn interruption() -> Result<impl Future<Output = ()>> {
 
 async fn run(config: Config, tell: impl FnOnce(Started)) -> Result<()> {
     let interrupted = interruption()?;
-    let start = Start { timing: config.time.clone(), limits: config.engine, has_folder: config.rules.is_some() };
+    let start =
+        Start { timing: config.time.clone(), limits: config.engine, has_folder: config.rules.is_some(), id: uuid() };
     let store = wayside_store::Store::open(&config.data)?;
     let listener = http::Listener::bind(config.listen, config.tls.as_ref(), "--listen").await?;
     let mut unicorn = None;
@@ -145,6 +150,7 @@ async fn run(config: Config, tell: impl FnOnce(Started)) -> Result<()> {
         return writer.await.unwrap_or(Ok(())).and(Err(problem));
     }
     service.started.store(true, Ordering::Relaxed);
+    channel::enter_channels(&service).await?;
     match &service.config.rules {
         Some(folder) => folder::keep_deployed(&service, folder.clone()).await?,
         None => folder::deploy_packs(&service).await?,
@@ -153,7 +159,9 @@ async fn run(config: Config, tell: impl FnOnce(Started)) -> Result<()> {
     if unicorn.is_some() {
         unicorn::admit(&service).await?;
     }
-    connect::start(&service).await?;
+    channel::enter_links(&service).await?;
+    connect::enter(&service).await?;
+    tokio::spawn(connect::tasks::supervise(service.clone()));
     tokio::spawn(push::supervise(service.clone()));
     let (url, clock) = (listener.url(), service.view().timing.clock);
     tracing::info!(url, data = %service.config.data.display(), event_clock = clock == Some(Clock::Event), "listening");

@@ -33,7 +33,7 @@ fn too_much() -> Problem {
 }
 
 /// All that may be a name in EPL, leaving out text in quotes.
-fn words(epl: &str) -> Vec<&str> {
+pub fn words(epl: &str) -> Vec<&str> {
     let (mut words, mut rest) = (Vec::new(), epl);
     let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
     while let Some(first) = rest.chars().next() {

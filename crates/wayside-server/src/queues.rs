@@ -1,14 +1,14 @@
 //! The consumers' side of the queues: who waits for which, and reading messages as they come.
 
-use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio::sync::{Notify, watch};
 use wayside_store::{Message, Selection, State};
 
-use crate::machine::subscriptions::{Subscription, inbox};
+use crate::machine::consumers::Take;
+use crate::machine::subscriptions::Subscription;
 use crate::problem::{Problem, Result};
 use crate::service::{Caller, Service};
 
@@ -33,20 +33,20 @@ impl Queues {
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn announce(&self, begun: &[Arc<Subscription>], woken: &[Rc<str>], ended: &[String]) {
+    pub fn announce(&self, begun: &[Arc<Subscription>], woken: &[String], ended: &[String]) {
         let mut inner = self.lock();
         for subscription in begun {
-            inner.subscriptions.insert(subscription.id.clone(), subscription.clone());
-            if subscription.is_pushed() || subscription.idle_expiry.is_some() {
+            let is_new = inner.subscriptions.insert(subscription.id.clone(), subscription.clone()).is_none();
+            if is_new && (subscription.is_pushed() || subscription.idle_expiry.is_some()) {
                 inner.begun.push(subscription.clone());
                 self.has_begun.notify_one();
             }
         }
-        woken.iter().filter_map(|queue| inner.bells.get(&**queue)).for_each(|(bell, _)| bell.send_replace(()));
         for id in ended {
             inner.subscriptions.remove(id);
             inner.bells.remove(id);
         }
+        woken.iter().filter_map(|queue| inner.bells.get(queue)).for_each(|(bell, _)| bell.send_replace(()));
     }
 
     /// The new subscriptions that need a task of their own.
@@ -63,10 +63,10 @@ impl Queues {
         self.lock().bells.get(queue).map(|(bell, left)| if bell.is_closed() { *left } else { Instant::now() })
     }
 
-    /// It falls silent when its subscription is removed.
+    /// It falls silent when its subscription is removed. The names of the other queues have a colon.
     fn bell(&self, queue: &str) -> watch::Receiver<()> {
         let mut inner = self.lock();
-        if !queue.starts_with(&inbox("")) && !inner.subscriptions.contains_key(queue) {
+        if !queue.contains(':') && !inner.subscriptions.contains_key(queue) {
             return watch::channel(()).1;
         }
         inner.bells.entry(queue.into()).or_insert_with(|| (watch::Sender::new(()), Instant::now())).0.subscribe()
@@ -78,25 +78,61 @@ pub struct Follower {
     service: Service,
     queue: String,
     bell: watch::Receiver<()>,
+    /// If the queue is a channel's, whose messages are not read but handed out.
+    consumer: Option<Arc<Subscription>>,
+    /// After a try that gave none: in how many milliseconds there may be some without the bell ringing.
+    again_ms: Option<i64>,
+    /// Keeps a consumer that shares its queue from counting as idle.
+    _own_bell: watch::Receiver<()>,
 }
 
 impl Follower {
     pub fn new(service: &Service, queue: &str) -> Follower {
-        Follower { service: service.clone(), queue: queue.into(), bell: service.queues.bell(queue) }
+        let consumer = service.queues.subscription(queue).filter(|one| one.channel.is_some());
+        let (bell, _own_bell) =
+            (service.queues.bell(consumer.as_ref().map_or(queue, |one| one.queue())), service.queues.bell(queue));
+        Follower { service: service.clone(), queue: queue.into(), bell, consumer, again_ms: None, _own_bell }
     }
 
     /// For the user of a subscription. To all but an admin, that of another does not exist.
     pub fn of(service: &Service, caller: &Caller, id: &str) -> Result<Follower> {
-        let found = service.queues.subscription(id).filter(|found| caller.may_act_for(&found.user).is_ok());
+        let found = service
+            .queues
+            .subscription(id)
+            .filter(|found| caller.may_act_for(&found.user).is_ok() && !found.is_internal());
         found.ok_or_else(|| Problem::not_found("subscription", id))?.check_reader(caller)?;
         Ok(Follower::new(service, id))
     }
 
-    pub async fn read(&mut self, state: State, after: i64, limit: u32) -> Result<Vec<Message>> {
+    pub fn mark_seen(&mut self) {
         self.bell.mark_unchanged();
-        let (queue, selection) =
-            (self.queue.clone(), Selection { state: Some(state), after: Some(after), backward: false, limit });
-        self.service.read(move |db| Ok(db.messages(&queue, selection)?)).await
+    }
+
+    pub async fn read(&mut self, state: State, after: i64, limit: u32) -> Result<Vec<Message>> {
+        self.mark_seen();
+        if let Some(consumer) = self.consumer.as_ref().filter(|_| state == State::Pending) {
+            let take = Take { consumer: consumer.id.clone(), most: limit, most_bytes: 4 << 20, repeats: after == 0 };
+            let messages;
+            (messages, self.again_ms) = self.service.submit(&consumer.user, take).await?;
+            return Ok(messages);
+        }
+        let (queue, consumer) = (self.queue.clone(), self.consumer.clone());
+        let selection = Selection { state: Some(state), after: Some(after), backward: false, limit };
+        let read = self.service.read(move |db| {
+            Ok(db.messages(consumer.as_ref().map_or((&queue, None), |one| (one.queue(), one.holder())), selection)?)
+        });
+        read.await
+    }
+
+    /// Waits for the bell, or so many milliseconds of the rules' time. It is false if the queue has gone or the server
+    /// stops. The event clock can leap, so a long wait is cut short.
+    pub async fn wait(&mut self, again_ms: Option<i64>) -> bool {
+        let pause = Duration::from_millis(again_ms.unwrap_or(0).clamp(0, 1000) as u64);
+        tokio::select! {
+            rung = self.bell.changed() => rung.is_ok(),
+            () = tokio::time::sleep(pause), if again_ms.is_some() => true,
+            () = self.service.stopped() => false,
+        }
     }
 
     pub async fn is_empty(&mut self) -> bool {
@@ -107,12 +143,8 @@ impl Follower {
     pub async fn next(&mut self, after: i64, limit: u32) -> Result<Vec<Message>> {
         loop {
             let messages = self.read(State::Pending, after, limit).await?;
-            if !messages.is_empty() {
+            if !messages.is_empty() || !self.wait(self.again_ms).await {
                 return Ok(messages);
-            }
-            tokio::select! {
-                rung = self.bell.changed() => if rung.is_err() { return Ok(messages) },
-                () = self.service.stopped() => return Ok(messages),
             }
         }
     }

@@ -8,7 +8,7 @@ use wayside_store::{Db, Readers, Store};
 
 use crate::backtest::Backtests;
 use crate::config::Config;
-use crate::connect::Monitors;
+use crate::connect::tasks::Monitors;
 use crate::limits::Limiters;
 use crate::machine::Machine;
 use crate::machine::accounts::{ADMIN, Account, Token};
@@ -17,6 +17,7 @@ use crate::machine::view::View;
 use crate::problem::{Problem, Result};
 use crate::queues::Queues;
 use crate::secret::token_hash;
+use crate::syncer::Durability;
 use crate::units::{Time, now_ms};
 use crate::writer::{Job, Writer};
 
@@ -39,9 +40,10 @@ pub struct Shared {
     pub view: watch::Sender<Arc<View>>,
     pub queues: Queues,
     pub meters: Meters,
+    pub durability: Durability,
     pub limiters: Limiters,
     pub backtests: Backtests,
-    pub connectors: Monitors,
+    pub monitors: Monitors,
     pub is_low: AtomicBool,
     /// Whether the last write found the disk full.
     pub has_failed: AtomicBool,
@@ -100,9 +102,10 @@ impl Shared {
         let _ = self.stopping.subscribe().wait_for(|is_stopping| *is_stopping).await;
     }
 
-    /// Reads what has been committed. It blocks.
+    /// Reads what has been committed, and returns once that is on disk. It blocks.
     pub fn with_db<T>(&self, read: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-        self.readers.with(read)
+        let found = self.readers.with(read);
+        self.durability.wait().and(found)
     }
 
     pub fn authenticate(&self, token: &str) -> Result<Caller> {
@@ -154,9 +157,10 @@ impl Service {
             view,
             queues,
             meters,
+            durability: Durability::default(),
             limiters,
             backtests,
-            connectors: Monitors::default(),
+            monitors: Monitors::default(),
             is_low,
             has_failed,
             started,

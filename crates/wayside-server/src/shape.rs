@@ -127,6 +127,11 @@ pub fn quoted(name: &str) -> String {
     if is_plain { name.into() } else { format!("`{}`", name.replace(['`', '\n', '\r'], "'")) }
 }
 
+/// A text as EPL takes it.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n").replace('\r', "\\r"))
+}
+
 /// Writes the `create schema` statements for some types, each after those that it needs.
 #[derive(Default)]
 pub struct Declarations {

@@ -1,7 +1,7 @@
 //! The one thread that changes the machine and the store.
 //!
-//! It takes the jobs that are waiting, applies them in one transaction, and answers them all once that is on disk. It
-//! never waits to fill a group, and never for a consumer. If a write fails, the machine is ahead of the disk: it is
+//! It takes the jobs that are waiting, applies them in one transaction, and has them answered once that is on disk. It
+//! never waits to fill a group, nor for the disk, nor for a consumer. If a write fails, the machine is ahead of the disk: it is
 //! thrown away and loaded again, and every job of the group is refused.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,13 +10,15 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use wayside_store::{Db, Draft, Store};
+use wayside_store::{Db, Store};
 
 use crate::machine::Machine;
 use crate::machine::input::{Input, Turn};
 use crate::machine::subscriptions::Subscription;
 use crate::problem::{Problem, Result};
+use crate::recovery::{Snapshots, aside, load};
 use crate::service::Shared;
+use crate::syncer::Syncer;
 use crate::units::now_ms;
 
 /// A group is closed after this much work, so that its first job is answered soon.
@@ -24,10 +26,6 @@ const GROUP: Duration = Duration::from_millis(10);
 
 /// Timers are looked at no more often than this while no input comes.
 const LEAST_TICK_MS: i64 = 2;
-
-/// A snapshot is taken when the log is long, unless snapshots would then take more than a tenth of the time.
-const MOST_LOG_BYTES: usize = 256 << 20;
-const MOST_LOG_ENTRIES: i64 = 50_000;
 
 const CHORES: Duration = Duration::from_secs(1);
 
@@ -43,7 +41,7 @@ pub fn allow_huge_pages(_allowed: bool) {
 }
 
 /// Tells a job's sender whether its group is on disk.
-pub type Reply = Box<dyn FnOnce(Result<()>)>;
+pub type Reply = Box<dyn FnOnce(Result<()>) + Send>;
 
 pub enum Job {
     Run(Box<dyn FnOnce(&mut Writer) -> Reply + Send>),
@@ -53,73 +51,41 @@ pub enum Job {
 /// What others are told once the group is on disk.
 #[derive(Default)]
 struct News {
-    woken: Vec<std::rc::Rc<str>>,
+    woken: Vec<String>,
     begun: Vec<Arc<Subscription>>,
     ended: Vec<String>,
-}
-
-/// What a recovery would have to replay.
-#[derive(Default)]
-struct Backlog {
-    from_seq: i64,
-    work: Duration,
-    bytes: usize,
-}
-
-/// What is left to do of a snapshot. A step of it is taken after each group.
-#[derive(Default)]
-enum Upkeep {
-    Writing(Draft),
-    #[default]
-    Trimming,
-    Done,
 }
 
 pub struct Writer {
     pub machine: Machine,
     store: Store,
+    syncer: Syncer,
     shared: Arc<Shared>,
     news: News,
     failure: Option<Problem>,
     /// After a failed write: why, and until when nothing is tried.
     blocked: Option<(Problem, Instant)>,
     is_low: bool,
-    backlog: Backlog,
-    snapshot_took: Duration,
-    upkeep: Upkeep,
+    snapshots: Snapshots,
     next_chores: Instant,
-}
-
-fn load(store: &Store) -> Result<(Machine, Backlog)> {
-    let mut machine = store.snapshot()?.map_or_else(|| Ok(Machine::default()), |bytes| Machine::load(&bytes))?;
-    let (mut backlog, started) = (Backlog { from_seq: machine.state.seq, ..Backlog::default() }, Instant::now());
-    while let Some(entry) = store.entry(machine.state.seq + 1)? {
-        let seq = machine.state.seq + 1;
-        backlog.bytes += entry.len();
-        machine.replay(&entry, None).map_err(|why| Problem::internal(format_args!("entry {seq} of the log: {why}")))?;
-    }
-    backlog.work = started.elapsed();
-    machine.has_news = true;
-    Ok((machine, backlog))
 }
 
 impl Writer {
     pub fn recover(store: Store, shared: Arc<Shared>) -> Result<Writer> {
-        let (machine, backlog) = load(&store)?;
+        let (machine, backlog) = load(&store, i64::MAX)?;
         let begun = machine.state.subscriptions.values().cloned().collect();
         let (news, next_chores) = (News { begun, ..News::default() }, Instant::now());
-        let (failure, blocked, is_low, snapshot_took, upkeep) = Default::default();
+        let (failure, blocked, is_low) = Default::default();
         Ok(Writer {
             machine,
+            syncer: Syncer::start(store.disk()?, shared.clone())?,
             store,
             shared,
             news,
             failure,
             blocked,
             is_low,
-            backlog,
-            snapshot_took,
-            upkeep,
+            snapshots: Snapshots::new(backlog),
             next_chores,
         })
     }
@@ -127,9 +93,9 @@ impl Writer {
     fn turn<T>(&mut self, actor: &str, payload: &[u8], work: impl FnOnce(&mut Machine, &mut Turn) -> T) -> T {
         let (mut turn, started) = (Turn::new(Some(&self.store), now_ms(), actor, payload), Instant::now());
         let answer = work(&mut self.machine, &mut turn);
-        self.backlog.work += started.elapsed().saturating_sub(turn.db_time);
-        self.backlog.bytes += payload.len();
-        self.news.woken.append(&mut turn.woken);
+        self.snapshots.backlog.work += started.elapsed().saturating_sub(turn.db_time);
+        self.snapshots.backlog.bytes += payload.len();
+        self.news.woken.extend(turn.woken.iter().map(|queue| queue.to_string()));
         self.news.begun.append(&mut turn.begun);
         self.news.ended.append(&mut turn.ended);
         self.failure = self.failure.take().or(turn.failure);
@@ -166,21 +132,14 @@ impl Writer {
                 Err(RecvTimeoutError::Disconnected) => Some(Job::Stop),
             };
             if self.group(first.into_iter().chain(jobs.try_iter()))? {
-                self.finish_upkeep();
-                self.snapshot();
-                self.finish_upkeep();
+                self.syncer.stop();
+                self.shared.durability.check()?;
+                self.snapshots.close(&self.store, &self.machine);
                 return Ok(());
             }
-            let Backlog { from_seq, work, bytes } = self.backlog;
-            let is_long = work > self.shared.config.retention.replay.duration()
-                || bytes > MOST_LOG_BYTES
-                || self.machine.state.seq - from_seq > MOST_LOG_ENTRIES;
-            if is_long && work > self.snapshot_took * 9 && matches!(self.upkeep, Upkeep::Done) {
-                self.snapshot();
-            } else {
-                self.keep_up();
-            }
-            if bytes > BUSY_BYTES {
+            self.shared.durability.check()?;
+            self.snapshots.keep_up(&self.store, &self.machine, &self.shared);
+            if self.snapshots.backlog.bytes > BUSY_BYTES {
                 busy.call_once(|| allow_huge_pages(true));
             }
             if Instant::now() >= self.next_chores {
@@ -190,10 +149,7 @@ impl Writer {
     }
 
     fn patience(&self) -> Duration {
-        let chores = match self.upkeep {
-            Upkeep::Done => self.next_chores.saturating_duration_since(Instant::now()),
-            _ => Duration::from_millis(1),
-        };
+        let chores = self.snapshots.patience().unwrap_or(self.next_chores.saturating_duration_since(Instant::now()));
         let due_ms = self.machine.due_ms().filter(|_| self.blocked.is_none());
         let wait_ms = due_ms.map(|due_ms| due_ms.saturating_sub(now_ms()).max(LEAST_TICK_MS));
         wait_ms.map_or(chores, |wait_ms| chores.min(Duration::from_millis(wait_ms as u64)))
@@ -219,75 +175,37 @@ impl Writer {
             }
         }));
         let panicked = worked.err().map(|_| Problem::bug());
+        let (has_written, shared) = (self.machine.state.seq > seq, self.shared.clone());
+        let number = shared.durability.count(has_written);
         let outcome = self.failure.take().or(panicked).map_or_else(|| Ok(self.store.commit()?), Err);
-        match &outcome {
-            Ok(()) => self.announce(seq, started),
-            Err(problem) => self.start_over(problem)?,
-        }
-        replies.into_iter().for_each(|reply| reply(outcome.clone()));
-        Ok(stops)
-    }
-
-    fn announce(&mut self, seq_before: i64, started: Instant) {
-        if std::mem::take(&mut self.machine.has_news) {
-            self.shared.view.send_replace(Arc::new(self.machine.view()));
-        }
-        let News { woken, begun, ended } = std::mem::take(&mut self.news);
-        self.shared.queues.announce(&begun, &woken, &ended);
-        if self.machine.state.seq > seq_before {
-            self.shared.meters.commits.fetch_add(1, Ordering::Relaxed);
-            self.shared.meters.commit_ns.fetch_add(started.elapsed().as_nanos() as u64, Ordering::Relaxed);
-        }
+        let view = (outcome.is_ok() && std::mem::take(&mut self.machine.has_news)).then(|| self.machine.view());
+        let (News { woken, begun, ended }, failure) = (std::mem::take(&mut self.news), outcome.clone().err());
+        // A failure is told only once the server shows it.
+        let reloaded = failure.map_or(Ok(()), |problem| self.start_over(&problem));
+        self.syncer.then(number, move |synced| {
+            let outcome = outcome.and(synced);
+            if outcome.is_ok() {
+                shared.queues.announce(&begun, &woken, &ended);
+                view.into_iter().for_each(|view| _ = shared.view.send_replace(Arc::new(view)));
+                shared.meters.commits.fetch_add(has_written.into(), Ordering::Relaxed);
+                let took_ns = if has_written { started.elapsed().as_nanos() as u64 } else { 0 };
+                shared.meters.commit_ns.fetch_add(took_ns, Ordering::Relaxed);
+            }
+            replies.into_iter().for_each(|reply| reply(outcome.clone()));
+        });
+        reloaded.map(|()| stops)
     }
 
     fn start_over(&mut self, problem: &Problem) -> Result<()> {
         tracing::error!(error = problem.detail, "a write has failed; loading the last committed state");
         let started = Instant::now();
         self.store.roll_back();
-        (self.machine, self.news) = (Machine::default(), News::default());
-        (self.machine, self.backlog) = load(&self.store)?;
+        self.machine = Machine::default();
+        (self.machine, self.snapshots.backlog) = load(&self.store, i64::MAX)?;
         let pause = (started.elapsed() * 4).max(Duration::from_millis(200));
         self.blocked = Some((problem.clone(), Instant::now() + pause));
         self.shared.has_failed.store(problem.status == 507, Ordering::Relaxed);
         Ok(())
-    }
-
-    /// Writes something that the machine does not depend on.
-    fn aside<T>(&self, what: &str, write: impl FnOnce(&Store) -> wayside_store::Result<T>) -> Option<T> {
-        let written = self.store.begin().and_then(|()| write(&self.store));
-        let committed = written.and_then(|answer| self.store.commit().map(|()| answer));
-        self.store.roll_back();
-        committed.inspect_err(|error| tracing::warn!(error = error.to_string(), "cannot {what}")).ok()
-    }
-
-    fn snapshot(&mut self) {
-        let (started, seq) = (Instant::now(), self.machine.state.seq);
-        if seq > self.backlog.from_seq {
-            let draft = self.aside("save a snapshot", |store| store.draft(seq, self.machine.save()));
-            self.upkeep = draft.map_or(Upkeep::Done, Upkeep::Writing);
-            self.snapshot_took = started.elapsed();
-            self.shared.meters.snapshot_ns.store(self.snapshot_took.as_nanos() as u64, Ordering::Relaxed);
-        }
-        self.backlog = Backlog { from_seq: seq, ..Backlog::default() };
-    }
-
-    fn keep_up(&mut self) {
-        self.upkeep = match std::mem::replace(&mut self.upkeep, Upkeep::Done) {
-            Upkeep::Writing(mut draft) => match self.aside("save a snapshot", |store| store.write_part(&mut draft)) {
-                Some(false) => Upkeep::Writing(draft),
-                _ => Upkeep::Trimming,
-            },
-            Upkeep::Trimming if self.aside("trim the log", |store| store.trim_recovery()) == Some(true) => {
-                Upkeep::Trimming
-            }
-            _ => Upkeep::Done,
-        };
-    }
-
-    fn finish_upkeep(&mut self) {
-        while !matches!(self.upkeep, Upkeep::Done) {
-            self.keep_up();
-        }
     }
 
     fn look_at_disk(&mut self) {
@@ -307,7 +225,7 @@ impl Writer {
     /// Drops a little of what has outlived its retention, and comes back soon if there may be more.
     fn chores(&mut self) {
         let (retention, now_ms) = (&self.shared.config.retention, now_ms());
-        let dropped = self.aside("drop old data", |store| {
+        let dropped = aside(&self.store, "drop old data", |store| {
             Ok(store.trim_history(now_ms - retention.age.0, retention.size.0 as i64)?
                 + store.trim_notes("refused", now_ms - retention.age.0)?
                 + store.trim_notes("audit", now_ms - retention.audit.0)?
@@ -315,9 +233,13 @@ impl Writer {
                 + store.trim_receipts(now_ms - retention.idempotency.0)?)
         });
         // No event may come to find out that the disk works again, if a balancer goes by our readiness.
-        if self.shared.has_failed.load(Ordering::Relaxed) && self.aside("write", Store::probe).is_some() {
+        if self.shared.has_failed.load(Ordering::Relaxed) && aside(&self.store, "write", Store::probe).is_some() {
             self.shared.has_failed.store(false, Ordering::Relaxed);
         }
+        self.shared
+            .meters
+            .snapshot_ns
+            .store(self.snapshots.took.unwrap_or_default().as_nanos() as u64, Ordering::Relaxed);
         self.look_at_disk();
         self.next_chores = Instant::now() + if dropped >= Some(100) { CHORES / 20 } else { CHORES };
     }

@@ -13,6 +13,7 @@ mod journal;
 mod log;
 mod queues;
 pub mod rows;
+mod terms;
 pub mod wire;
 
 use std::fmt;
@@ -31,6 +32,7 @@ pub use self::history::{Chunk, ChunkSpan};
 pub use self::journal::Note;
 pub use self::log::Draft;
 pub use self::queues::{Backlog, Message, Selection, State};
+pub use self::terms::{Breach, Claim, Terms, Victim};
 
 const DATABASE: &str = "wayside.db";
 
@@ -41,7 +43,7 @@ const COPY: &str = "unfinished-backup-";
 const APPLICATION_ID: i32 = 0x5741_5953;
 
 /// The Nth of these takes a file from format N to format N + 1. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 /// The format that this release writes.
 pub const FORMAT: usize = MIGRATIONS.len();
@@ -154,6 +156,16 @@ pub struct Store {
     _lock: File,
 }
 
+/// The file that commits are appended to.
+pub struct Disk(File);
+
+impl Disk {
+    /// Returns once all that has been committed is on disk.
+    pub fn sync(&self) -> Result<()> {
+        self.0.sync_data().map_err(|error| Error::Unwritable(format!("a sync has failed: {error}")))
+    }
+}
+
 /// Makes the folder if need be, for its owner's eyes only, and locks it.
 fn lock(folder: &Path) -> Result<File> {
     let mut builder = fs::DirBuilder::new();
@@ -180,10 +192,10 @@ impl Store {
         let left_over = fs::read_dir(folder).map_err(failed(folder))?.flatten();
         let left_over = left_over.filter(|entry| entry.file_name().to_string_lossy().starts_with(COPY));
         left_over.for_each(|entry| _ = fs::remove_file(entry.path()));
-        // `full` syncs the WAL at each commit. Large pages halve the system calls for a batch of events.
+        // `normal` syncs only around checkpoints, and leaves the commits to [`Disk`]. Large pages halve the system calls for a batch of events.
         db.0.execute_batch(
-            "pragma page_size = 8192; pragma journal_mode = wal; pragma synchronous = full; pragma fullfsync = on;
-             pragma wal_autocheckpoint = 1000; pragma journal_size_limit = 16777216; pragma cache_size = -4096;",
+            "pragma page_size = 8192; pragma journal_mode = wal; pragma synchronous = normal; pragma fullfsync = on;
+             pragma wal_autocheckpoint = 4000; pragma journal_size_limit = 50331648; pragma cache_size = -4096;",
         )?;
         for (migration, format) in MIGRATIONS.iter().zip(1..).skip(format) {
             db.0.execute_batch(&format!(
@@ -230,12 +242,22 @@ impl Store {
         Readers { path: self.folder.join(DATABASE), idle: Mutex::default() }
     }
 
+    /// Lets another thread wait for the disk.
+    pub fn disk(&self) -> Result<Disk> {
+        let path = self.folder.join(format!("{DATABASE}-wal"));
+        // The WAL is made by the first read, and stays while this connection is open.
+        self.number("pragma user_version", [])?;
+        #[cfg(unix)]
+        File::open(&self.folder).and_then(|folder| folder.sync_all()).map_err(failed(&self.folder))?;
+        File::options().write(true).open(&path).map(Disk).map_err(failed(&path))
+    }
+
     /// Starts a transaction. One that writes nothing costs no disk access.
     pub fn begin(&self) -> Result<()> {
         self.run("begin", []).map(drop)
     }
 
-    /// Returns once the transaction is on disk.
+    /// The transaction then outlives the process, and after a [sync](Disk::sync) also the machine.
     pub fn commit(&self) -> Result<()> {
         self.run("commit", []).map(|_| self.checkpointer.wake())
     }

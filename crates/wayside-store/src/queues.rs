@@ -57,11 +57,11 @@ pub struct Backlog {
 }
 
 impl Db {
-    fn queue_id(&self, queue: &str) -> Result<i64> {
+    pub(crate) fn queue_id(&self, queue: &str) -> Result<i64> {
         self.number("select id from queues where name = ?", [queue])
     }
 
-    fn recount(&self, queue_id: i64, pending: i64, dead: i64) -> Result<()> {
+    pub(crate) fn recount(&self, queue_id: i64, pending: i64, dead: i64) -> Result<()> {
         if (pending, dead) != (0, 0) {
             self.run(
                 "update queues set pending = pending + ?, dead = dead + ? where id = ?",
@@ -71,12 +71,17 @@ impl Db {
         Ok(())
     }
 
-    /// Adds messages to a queue, which is made if need be.
-    pub fn push(&self, queue: &str, now_ms: i64, bodies: &[String]) -> Result<()> {
+    /// Counts so many more messages, and gives the queue's id and that of its last message before them.
+    pub(crate) fn make_room(&self, queue: &str, count: usize) -> Result<(i64, i64)> {
         let sql = "insert into queues (name, last_id, pending) values (?1, ?2, ?2) on conflict (name)
             do update set last_id = last_id + ?2, pending = pending + ?2 returning id, last_id - ?2";
-        let ids = self.first(sql, (queue, bodies.len() as i64), |row| Ok((row.get(0)?, row.get(1)?)))?;
-        let (queue, last_id): (i64, i64) = ids.expect("an upsert returns its row");
+        let ids = self.first(sql, (queue, count as i64), |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(ids.expect("an upsert returns its row"))
+    }
+
+    /// Adds messages to a queue, which is made if need be.
+    pub fn push(&self, queue: &str, now_ms: i64, bodies: &[String]) -> Result<()> {
+        let (queue, last_id) = self.make_room(queue, bodies.len())?;
         let mut insert =
             self.0.prepare_cached("insert into messages (queue, id, stored_ms, body) values (?, ?, ?, ?)")?;
         for (body, id) in bodies.iter().zip(last_id + 1..) {
@@ -85,19 +90,20 @@ impl Db {
         Ok(())
     }
 
-    /// Reads messages, and leaves them where they are.
+    /// Reads messages, and leaves them where they are. The `holder` is whoever has [claimed](Db::claim) them.
     pub fn messages(
         &self,
-        queue: &str,
+        (queue, holder): (&str, Option<&str>),
         Selection { state, after, backward, limit }: Selection,
     ) -> Result<Vec<Message>> {
         let (order, start) = if backward { ("id < ? order by id desc", i64::MAX) } else { ("id > ? order by id", 0) };
         let sql = format!(
             "select id, state, attempts, error, body from messages
-             where queue = (select id from queues where name = ?) and state = coalesce(?, state) and {order} limit ?"
+             where queue = (select id from queues where name = ?) and holder is ? and state = coalesce(?, state) and {order} limit ?"
         );
         let (mut statement, mut messages, mut bytes) = (self.0.prepare_cached(&sql)?, Vec::new(), 0);
-        let mut rows = statement.query((queue, state.map(|state| state as u8), after.unwrap_or(start), limit))?;
+        let mut rows =
+            statement.query((queue, holder, state.map(|state| state as u8), after.unwrap_or(start), limit))?;
         while let Some(row) = rows.next()?.filter(|_| bytes < READ_BYTES || backward || state != Some(State::Pending)) {
             let state = match row.get(1)? {
                 0 => State::Pending,
@@ -112,12 +118,15 @@ impl Db {
     }
 
     /// Removes these messages, and the pending ones up to the id `through`. Tells how many there were.
-    pub fn acknowledge(&self, queue: &str, ids: &[i64], through: i64) -> Result<i64> {
+    pub fn acknowledge(&self, (queue, holder): (&str, Option<&str>), ids: &[i64], through: i64) -> Result<i64> {
         let queue = self.queue_id(queue)?;
-        let delete = |sql, id, state: State| self.run(sql, (queue, id, state as u8)).map(|count| count as i64);
-        let one = "delete from messages where queue = ? and id = ? and state = ?";
-        let mut pending =
-            delete("delete from messages where queue = ? and id <= ? and state = ?", through, State::Pending)?;
+        let delete = |sql, id, state: State| self.run(sql, (queue, id, state as u8, holder)).map(|count| count as i64);
+        let one = "delete from messages where queue = ? and id = ? and state = ? and holder is ?";
+        let mut pending = delete(
+            "delete from messages where queue = ? and id <= ? and state = ? and holder is ?",
+            through,
+            State::Pending,
+        )?;
         let mut dead = 0;
         for &id in ids {
             match delete(one, id, State::Pending)? {
@@ -138,11 +147,13 @@ impl Db {
         self.recount(queue, -count, 0).map(|()| count)
     }
 
-    /// Notes that a delivery has failed, perhaps for the last time.
+    /// Notes that a delivery has failed, perhaps for the last time. A message that is not persistent then expires.
     pub fn note_failure(&self, queue: &str, id: i64, error: &str, is_last: bool) -> Result<()> {
         let sql = "update messages set attempts = attempts + 1, error = ?, state = ? where queue = ? and id = ? and state = 0";
         let queue = self.queue_id(queue)?;
         let died = self.run(sql, (error, is_last, queue, id))? as i64 * i64::from(is_last);
+        let once = "update messages set expiry_ms = ?1, wake_ms = ?1 where queue = ?2 and id = ?3 and not persistent";
+        self.run(once, (i64::MIN, queue, id))?;
         self.recount(queue, -died, died)
     }
 

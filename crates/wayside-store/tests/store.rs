@@ -54,10 +54,10 @@ fn message_ids_are_never_used_again_and_counts_follow() {
     let store = Store::open(folder.path()).unwrap();
     let ids = |state| -> Vec<i64> {
         let selection = Selection { state: Some(state), after: None, backward: false, limit: 10 };
-        store.messages("q", selection).unwrap().iter().map(|message| message.id).collect()
+        store.messages(("q", None), selection).unwrap().iter().map(|message| message.id).collect()
     };
     store.push("q", 5, &["a".into(), "b".into()]).unwrap();
-    assert_eq!(store.acknowledge("q", &[2, 2, 9], 1).unwrap(), 2);
+    assert_eq!(store.acknowledge(("q", None), &[2, 2, 9], 1).unwrap(), 2);
     store.push("q", 6, &["c".into(), "d".into()]).unwrap();
     store.note_failure("q", 3, "refused", true).unwrap();
     assert_eq!((ids(State::Pending), ids(State::Dead)), (vec![4], vec![3]));

@@ -1,4 +1,4 @@
-//! How a connector is doing, and its waits between tries.
+//! How a connector, a link or a segment is doing, and its waits between tries.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -17,7 +17,7 @@ const LASTING_MS: i64 = 30_000;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[schema(as = ConnectorState)]
+#[schema(as = ConnectionState)]
 pub enum State {
     #[default]
     Connecting,
@@ -29,7 +29,6 @@ pub enum State {
 
 /// The counts are those since the server started or the connector was changed.
 #[derive(Clone, Default, Serialize, ToSchema)]
-#[schema(as = ConnectorHealth)]
 pub struct Health {
     pub state: State,
     /// When that began.
@@ -43,6 +42,9 @@ pub struct Health {
     /// For a source: the events that have been accepted, and the records that have been refused.
     pub accepted: u64,
     pub refused: u64,
+    /// For a link: what has crossed it, as it was packed.
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
     /// The last thing that a person should know of how the messages are read.
     pub warning: Option<String>,
     #[serde(skip)]
@@ -69,9 +71,9 @@ impl Monitor {
     pub fn set(&self, state: State, error: Option<String>) {
         let mut health = self.lock();
         if let Some(error) = error.as_ref().filter(|_| error != health.error) {
-            tracing::warn!(connector = &*self.name, error, "a connector is failing");
+            tracing::warn!(name = &*self.name, error, "a connection is failing");
         } else if state == State::Connected && health.state != state {
-            tracing::info!(connector = &*self.name, "connected");
+            tracing::info!(name = &*self.name, "connected");
         }
         if health.state != state {
             health.since = Time(now_ms());

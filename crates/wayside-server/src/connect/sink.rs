@@ -45,8 +45,8 @@ pub struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    pub fn of(message: &Message) -> Result<Parts<'_>> {
-        serde_json::from_str(&message.body).map_err(Problem::internal)
+    pub fn of(body: &str) -> Result<Parts<'_>> {
+        serde_json::from_str(body).map_err(Problem::internal)
     }
 }
 
@@ -68,7 +68,7 @@ impl Form {
 
     /// `None` for a message that this form leaves out.
     fn write(&self, shape: Option<&Shape>, message: &Message) -> Result<Option<Outgoing>> {
-        let parts = Parts::of(message)?;
+        let parts = Parts::of(&message.body)?;
         if parts.notice.is_some() || (parts.removed && !self.envelope) {
             return Ok(None);
         }
@@ -93,7 +93,11 @@ impl Form {
         let (mut indexes, mut outgoing) = (Vec::new(), Vec::new());
         for (index, message) in messages.iter().enumerate() {
             match self.write(shape, message) {
-                Ok(written) => (indexes.extend(written.as_ref().map(|_| index)), outgoing.extend(written)).0,
+                Ok(None) => {}
+                Ok(Some(written)) => {
+                    indexes.push(index);
+                    outgoing.push(written);
+                }
                 Err(problem) => return (indexes, outgoing, Some(Rejected { index, reason: problem.detail })),
             }
         }

@@ -48,7 +48,7 @@ fn info(service: &Service, connector: &Connector) -> ConnectorInfo {
         name: connector.name.clone(),
         definition: connector.definition.shown(),
         from_file: service.check_not_in_file(&connector.name).is_err(),
-        health: service.connectors.health(connector),
+        health: service.monitors.health(&connector.name),
         subscription: is_subscribed.then(|| connector.subscription.clone()),
     }
 }

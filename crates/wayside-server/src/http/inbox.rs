@@ -63,7 +63,7 @@ async fn list_inbox(
             (unread.then_some(wayside_store::State::Pending), paging.limit()? + 1, Vec::new());
         let mut selection = Selection { state, after: paging.id()?, backward: true, limit };
         while found.len() < limit as usize
-            && let messages @ [.., last] = &db.messages(&queue, selection)?[..]
+            && let messages @ [.., last] = &db.messages((&queue, None), selection)?[..]
         {
             found.extend(
                 messages.iter().filter(|one| is_wanted(&one.body)).map(|one| (one.id.to_string(), message_json(one))),

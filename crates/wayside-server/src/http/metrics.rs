@@ -12,6 +12,7 @@ use super::Routes;
 use crate::connect::health;
 use crate::machine::Machine;
 use crate::machine::accounts::Role;
+use crate::machine::links::queue_of;
 use crate::machine::subscriptions::{Delivery, inbox};
 use crate::problem::Result;
 use crate::service::{Caller, Service};
@@ -57,6 +58,10 @@ impl Metrics {
                 self.add("events_late_total", "Accepted events that came late.", labels, counts.late);
             }
         }
+        for (name, link) in &machine.state.links {
+            self.add("link_events_sent_total", "Events that have left over it.", &[("link", name)], link.sent);
+            self.add("link_events_received_total", "Events that have come over it.", &[("link", name)], link.received);
+        }
         let clock = machine.clock();
         self.add("clock_seconds", "The rules' time.", &[], machine.now_ms() as f64 / 1e3);
         self.add("events_held", "Events that wait to be put in order.", &[], clock.held);
@@ -76,8 +81,8 @@ impl Metrics {
         );
         self.add("disk_free_bytes", "The room on the data folder's disk.", &[], get(&meters.free_bytes));
         self.add("ready", "Whether events are taken.", &[], u8::from(service.is_ready()));
-        for (name, connector) in &service.view().connectors {
-            let (health, labels) = (service.connectors.health(connector), &[("connector", &**name)]);
+        for name in service.view().connectors.keys() {
+            let (health, labels) = (service.monitors.health(name), &[("connector", &**name)]);
             self.add(
                 "connector_up",
                 "Whether it is connected.",
@@ -86,6 +91,10 @@ impl Metrics {
             );
             self.add("connector_messages_total", "Messages taken or sent.", labels, health.messages);
             self.add("connector_failures_total", "How often it has had to connect again.", labels, health.failures);
+        }
+        for name in service.view().links.keys() {
+            let is_up = service.monitors.health(&queue_of(name)).state == health::State::Connected;
+            self.add("link_up", "Whether it is connected.", &[("link", name)], u8::from(is_up));
         }
         for (digit, count) in meters.answers.iter().enumerate().skip(2) {
             self.add("http_answers_total", "Answers to requests.", &[("status", &format!("{digit}xx"))], get(count));
@@ -102,7 +111,7 @@ async fn metrics(State(service): State<Service>, caller: Caller) -> Result<impl 
         metrics.add_machine(machine)?;
         let queues = machine.state.subscriptions.values().map(|one| match one.delivery {
             Delivery::Inbox => (inbox(&one.user), one.user.clone()),
-            _ => (one.id.clone(), one.user.clone()),
+            _ => (one.queue().into(), one.user.clone()),
         });
         Ok((metrics, queues.collect::<BTreeMap<_, _>>()))
     });

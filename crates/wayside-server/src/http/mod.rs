@@ -1,12 +1,14 @@
 //! The HTTP API. Each file has the routes of one resource, and their part of the OpenAPI document.
 
 mod backtests;
+mod channels;
 mod connectors;
 mod console;
 mod download;
 mod events;
 mod extract;
 mod inbox;
+mod links;
 mod listen;
 mod metrics;
 mod modules;
@@ -95,6 +97,8 @@ fn routes() -> Routes {
         streams::routes(),
         inbox::routes(),
         connectors::routes(),
+        channels::routes(),
+        links::routes(),
         query::routes(),
         backtests::routes(),
         operations::routes(),

@@ -14,10 +14,13 @@ use utoipa_axum::routes;
 use wayside_store::State as Standing;
 
 use super::Routes;
+use super::channels::Filters;
 use super::extract::Body;
 use super::page::{Page, Paging, limit};
+use crate::channel::qualities::Qualities;
 use crate::machine::Machine;
 use crate::machine::accounts::Role;
+use crate::machine::consumers::Refilter;
 use crate::machine::queues::{Action, Ids, Settle};
 use crate::machine::subscriptions::{Delivery, Subscribe, Subscription, Unsubscribe};
 use crate::problem::{Problem, Result, from_stored};
@@ -25,19 +28,20 @@ use crate::queues::{Follower, message_json};
 use crate::service::{Caller, Service};
 use crate::units::{Period, Time, now_ms};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_subscriptions, subscribe))
         .routes(routes!(get_subscription, unsubscribe))
+        .routes(routes!(put_filters))
         .routes(routes!(fetch_messages))
         .routes(routes!(acknowledge))
         .routes(routes!(list_dead_letters))
         .routes(routes!(retry_dead_letters))
 }
 
-/// It has one of `statement`, `epl` and `template`.
+/// It has one of `statement`, `epl`, `template` and `channel`.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 struct NewSubscription {
@@ -48,6 +52,10 @@ struct NewSubscription {
     /// A template that is one `select`.
     template: Option<String>,
     parameters: Option<BTreeMap<String, serde_json::Value>>,
+    /// A channel, of which it gets the events that meet any of the `filters`, or all if there are none.
+    channel: Option<String>,
+    filters: Vec<String>,
+    qualities: Qualities,
     /// For people: in lists, in the inbox, as the subject of mails.
     name: Option<String>,
     delivery: Delivery,
@@ -115,7 +123,7 @@ struct Fetching {
     max: Option<u32>,
     /// How long to wait for the first message, up to 5 minutes.
     wait: Option<String>,
-    /// Only those after this id.
+    /// Only those after this id. In a channel, any id but 0 leaves out those that you have been given already.
     after: Option<i64>,
 }
 
@@ -134,7 +142,7 @@ fn shown(machine: &Machine, subscription: &Subscription) -> (Subscription, bool)
 }
 
 fn info(db: &wayside_store::Db, (subscription, attached): (Subscription, bool)) -> Result<SubscriptionInfo> {
-    let wayside_store::Backlog { pending, dead, oldest_ms } = db.backlog(&subscription.id)?;
+    let wayside_store::Backlog { pending, dead, oldest_ms } = db.backlog(subscription.queue())?;
     Ok(SubscriptionInfo { subscription, attached, pending, dead, oldest: oldest_ms.map(Time) })
 }
 
@@ -145,7 +153,19 @@ async fn subscribe(
     caller: Caller,
     Body(new): Body<NewSubscription>,
 ) -> Result<(StatusCode, Json<SubscriptionInfo>)> {
-    let NewSubscription { statement, epl, template, parameters, name, delivery, user, idle_expiry } = new;
+    let NewSubscription {
+        statement,
+        epl,
+        template,
+        parameters,
+        channel,
+        filters,
+        qualities,
+        name,
+        delivery,
+        user,
+        idle_expiry,
+    } = new;
     let user = user.unwrap_or_else(|| caller.name.clone());
     caller.require(&[Role::Consumer]).and(caller.may_act_for(&user))?;
     if idle_expiry.is_some() && delivery != Delivery::Queue {
@@ -164,6 +184,10 @@ async fn subscribe(
         epl,
         template,
         parameters,
+        channel,
+        filters,
+        qualities,
+        shared_queue: None,
         delivery,
         idle_expiry,
         unicorn: None,
@@ -187,7 +211,11 @@ async fn list_subscriptions(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<SubscriptionInfo>>> {
     let page = service.ask(move |machine| {
-        let own = machine.state.subscriptions.values().filter(|one| one.user == caller.name || caller.has(Role::Admin));
+        let own = machine
+            .state
+            .subscriptions
+            .values()
+            .filter(|one| caller.may_act_for(&one.user).is_ok() && !one.is_internal());
         paging.of(own.map(|one| (format!("{}_{}", one.created.0, one.id), one)), |one| Ok(shown(machine, one)))
     });
     let Page { items, next } = page.await?;
@@ -210,6 +238,18 @@ async fn get_subscription(
 #[utoipa::path(delete, path = "/subscriptions/{id}", responses((status = 204)))]
 async fn unsubscribe(State(service): State<Service>, caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
     service.submit(&caller.name, Unsubscribe { id }).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Change the filters of a subscription to a channel
+#[utoipa::path(put, path = "/subscriptions/{id}/filters", request_body = Filters, responses((status = 200, body = SubscriptionInfo)))]
+async fn put_filters(
+    State(service): State<Service>,
+    caller: Caller,
+    Path(id): Path<String>,
+    Body(Filters { filters }): Body<Filters>,
+) -> Result<Json<SubscriptionInfo>> {
+    service.submit(&caller.name, Refilter { id: id.clone(), filters }).await?;
+    get_subscription(State(service), caller, Path(id)).await
 }
 
 /// Fetch the oldest messages that have not been acknowledged

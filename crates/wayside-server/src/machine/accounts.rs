@@ -36,6 +36,8 @@ pub enum Role {
     Consumer,
     /// Reading the metrics.
     Monitor,
+    /// Being another server at the end of a link, and all that a publisher and a consumer may.
+    Link,
 }
 
 /// What an account may do.
@@ -123,7 +125,13 @@ fn allows(types: &Option<Vec<String>>, name: &str) -> bool {
 
 impl Account {
     pub fn has(&self, role: Role) -> bool {
-        let grants = |own: &Role| *own == role || *own == Role::Admin || (*own, role) == (Role::Author, Role::Consumer);
+        let grants = |own: &Role| {
+            *own == role
+                || matches!(
+                    (own, role),
+                    (Role::Admin, _) | (Role::Author | Role::Link, Role::Consumer) | (Role::Link, Role::Publisher)
+                )
+        };
         self.rights.roles.iter().any(grants)
     }
 

@@ -106,6 +106,7 @@ impl Machine {
         fresh.shared = Space::new("", options);
         fresh.state.timing = Timing { clock: Some(Clock::Event), ..self.state.timing.clone() };
         (fresh.state.limits, fresh.state.progress.is_set) = (self.state.limits, true);
+        fresh.state.id.clone_from(&self.state.id);
         for entry in std::mem::take(&mut self.prelude) {
             turn.must(fresh.replay(&entry, None));
         }
@@ -179,6 +180,14 @@ impl Machine {
             true => self.order.ready.push(event),
             false => self.order.strays.push(event),
         }
+    }
+
+    /// Stores an event of the server's own, and gives it to the rules at once.
+    pub(super) fn raise(&mut self, row: &Row, turn: &mut Turn) {
+        let time_ms = if self.state.progress.is_set { self.now_ms() } else { turn.wall_ms };
+        turn.keep("", crate::history::Origin::Published, time_ms, row, None);
+        self.order.strays.push(Held { time_ms, space: self.shared.name.clone(), row: row.clone() });
+        self.release(turn);
     }
 
     /// Gives the rules the events whose time has come.
@@ -268,10 +277,11 @@ impl Machine {
 
     /// The wall clock at which time should next pass.
     pub fn due_ms(&self) -> Option<i64> {
+        let next_ms = self.next_timer().into_iter().chain(self.next_breach_ms).min();
         let timer_ms = match self.is_on_event_clock() {
-            true if self.next_timer().is_none() && self.order.len() == 0 => None,
+            true if next_ms.is_none() && self.order.len() == 0 => None,
             true => self.idle_from_ms().map(|idle_ms| idle_ms.max(self.state.wall_ms + POLL_MS)),
-            false => self.next_timer(),
+            false => next_ms,
         };
         timer_ms.into_iter().chain(self.order.bursts.next_end_ms()).min()
     }
@@ -283,6 +293,9 @@ pub struct Start {
     pub timing: Timing,
     pub limits: EngineLimits,
     pub has_folder: bool,
+    /// The server's, unless it has one.
+    #[serde(default)]
+    pub id: String,
 }
 
 impl Input for Start {
@@ -302,6 +315,9 @@ impl Input for Start {
         let (now_ms, state) = (machine.now_ms(), &mut machine.state);
         let (before, clock) = (state.timing.clock, self.timing.clock.or(state.timing.clock).unwrap_or(Clock::Wall));
         (state.timing, state.limits) = (Timing { clock: Some(clock), ..self.timing.clone() }, self.limits);
+        if state.id.is_empty() {
+            state.id.clone_from(&self.id);
+        }
         state.wall_ms = state.wall_ms.max(turn.wall_ms);
         (state.progress.started_ms, state.has_folder) = (state.wall_ms, self.has_folder);
         match (before, clock) {

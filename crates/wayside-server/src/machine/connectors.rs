@@ -33,6 +33,7 @@ pub struct Connector {
 /// How far a source has come with a batch.
 #[derive(Serialize, Deserialize)]
 pub struct Mark {
+    /// The connector, or empty for a segment.
     pub source: String,
     pub id: String,
     pub position: Option<String>,
@@ -43,7 +44,10 @@ pub struct Mark {
 impl Mark {
     pub(super) fn check(&self, machine: &Machine) -> Result<()> {
         let found = machine.state.connectors.get(&self.source).filter(|connector| connector.id == self.id);
-        found.map(drop).ok_or_else(|| Problem::not_found("connector", &self.source))
+        found
+            .map(drop)
+            .or(self.source.is_empty().then_some(()))
+            .ok_or_else(|| Problem::not_found("connector", &self.source))
     }
 
     pub(super) fn store(&self, turn: &mut Turn) {

@@ -11,12 +11,15 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wayside_event::Row;
-use wayside_store::Db;
 use wayside_store::wire::{Put, Take};
+use wayside_store::{Db, Terms};
 
 use super::accounts::Role;
 use super::subscriptions::Subscription;
-use super::{Machine, accounts, clock, connectors, modules, publish, queues, stores, subscriptions, templates, types};
+use super::{
+    Machine, accounts, channels, clock, connectors, consumers, links, modules, publish, queues, stores, subscriptions,
+    templates, types,
+};
 use crate::history::{OpenChunk, Origin};
 use crate::problem::{Problem, Result, from_stored, to_json};
 use crate::units::Time;
@@ -84,6 +87,16 @@ kinds!(
     subscriptions::Subscribe,
     subscriptions::Unsubscribe,
     queues::Settle,
+    queues::Sent,
+    channels::PutChannel,
+    channels::RemoveChannel,
+    channels::PutOffer,
+    consumers::Enforce,
+    consumers::Take,
+    consumers::Refilter,
+    links::PutLink,
+    links::Hear,
+    links::Tally,
     connectors::PutConnector,
     connectors::RemoveConnector,
     accounts::PutAccount,
@@ -115,7 +128,10 @@ pub struct Turn<'a> {
     pub ended: Vec<String>,
     chunks: Vec<OpenChunk>,
     messages: BTreeMap<Rc<str>, Vec<String>>,
+    messages_on_terms: BTreeMap<Rc<str>, Vec<(String, Terms)>>,
     gathered: usize,
+    /// The queues that may have become too long.
+    pub caps: Vec<consumers::Cap>,
 }
 
 /// An entry of the audit trail.
@@ -145,7 +161,9 @@ impl<'a> Turn<'a> {
             ended,
             chunks,
             messages,
+            messages_on_terms: BTreeMap::new(),
             gathered,
+            caps: Vec::new(),
         }
     }
 
@@ -202,6 +220,15 @@ impl<'a> Turn<'a> {
     /// Adds a message, a JSON object without its id, to a queue.
     pub fn post(&mut self, queue: &Rc<str>, body: String) {
         self.messages.entry(queue.clone()).or_default().push(body);
+        self.count_message();
+    }
+
+    pub fn post_on(&mut self, queue: &Rc<str>, body: String, terms: Terms) {
+        self.messages_on_terms.entry(queue.clone()).or_default().push((body, terms));
+        self.count_message();
+    }
+
+    fn count_message(&mut self) {
         (self.is_change, self.gathered) = (true, self.gathered + 1);
         if self.gathered >= GATHERED {
             self.write_messages();
@@ -212,6 +239,10 @@ impl<'a> Turn<'a> {
         let now_ms = self.wall_ms;
         for (queue, bodies) in std::mem::take(&mut self.messages) {
             self.db(|db| db.push(&queue, now_ms, &bodies));
+            self.woken.push(queue);
+        }
+        for (queue, messages) in std::mem::take(&mut self.messages_on_terms) {
+            self.db(|db| db.push_on(&queue, now_ms, &messages));
             self.woken.push(queue);
         }
         self.gathered = 0;
@@ -248,7 +279,18 @@ impl Machine {
         }
         let answer = input.apply(self, turn)?;
         self.end_turn(input, turn);
+        self.police(turn);
         Ok(answer)
+    }
+
+    /// Applies and logs an input of the machine's own, after another.
+    pub(super) fn submit_own(&mut self, input: &impl Input, turn: &mut Turn) {
+        let (actor, payload) = (std::mem::take(&mut turn.actor), std::mem::take(&mut turn.payload));
+        turn.is_change = true;
+        let applied = input.apply(self, turn);
+        turn.must(applied);
+        self.end_turn(input, turn);
+        (turn.actor, turn.payload) = (actor, payload);
     }
 
     /// Lets time pass. That is logged only if something came of it: otherwise the next entry has the same effect.
@@ -257,6 +299,7 @@ impl Machine {
         turn.is_change = false;
         self.pass_time(turn);
         self.end_turn(&clock::Tick {}, turn);
+        self.police(turn);
         (turn.actor, turn.payload) = (actor, payload);
     }
 
@@ -268,6 +311,10 @@ impl Machine {
             if turn.is_live() {
                 let (seq, entry) = (self.state.seq, turn.entry(input));
                 turn.db(|db| db.append(seq, &entry));
+            }
+            if I::SHAPES_ENGINES {
+                (self.revision, self.markets) = (self.revision + 1, None);
+                self.has_news |= !self.state.channels.is_empty();
             }
             if I::SHAPES_ENGINES && !self.state.progress.is_set {
                 self.prelude.push(turn.entry(input));

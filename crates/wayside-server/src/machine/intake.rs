@@ -131,7 +131,7 @@ impl Path {
 }
 
 /// The row, or an empty one, with a value at these slots.
-fn with(row: Option<&Row>, schema: &Rc<Schema>, slots: &[usize], value: &Value) -> Row {
+pub fn with(row: Option<&Row>, schema: &Rc<Schema>, slots: &[usize], value: &Value) -> Row {
     let mut builder = RowBuilder::new();
     builder.start(schema);
     for (slot, field) in schema.fields.iter().enumerate() {

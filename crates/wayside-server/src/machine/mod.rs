@@ -7,11 +7,14 @@
 
 pub mod accounts;
 mod bursts;
+pub mod channels;
 pub mod clock;
 pub mod connectors;
+pub mod consumers;
 mod flow;
 pub mod input;
 pub mod intake;
+pub mod links;
 pub mod modules;
 pub mod publish;
 pub mod queues;
@@ -26,6 +29,7 @@ pub mod view;
 mod waiting;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -58,6 +62,12 @@ pub struct State {
     pub tokens: BTreeMap<String, Arc<Token>>,
     pub subscriptions: BTreeMap<String, Arc<Subscription>>,
     pub connectors: BTreeMap<String, Arc<Connector>>,
+    /// A UUID, by which linked servers know this one.
+    pub id: String,
+    pub channels: BTreeMap<String, Arc<channels::Channel>>,
+    /// By segment: the subjects in the order in which they have been bound.
+    pub bindings: BTreeMap<String, Vec<u64>>,
+    pub links: BTreeMap<String, links::Link>,
 }
 
 pub struct Machine {
@@ -73,6 +83,13 @@ pub struct Machine {
     links: HashMap<String, Link>,
     /// Whether the [`View`](view::View) is out of date.
     pub has_news: bool,
+    /// It grows with each input that may change what is offered or wanted in a channel, and `markets` is then dropped.
+    pub revision: u64,
+    markets: Option<Rc<BTreeMap<String, channels::Market>>>,
+    /// By link: the number of its present connection.
+    pub sessions: HashMap<String, u64>,
+    /// When a queued message next expires or misses its deadline, as of the last look.
+    next_breach_ms: Option<i64>,
 }
 
 impl Default for Machine {
@@ -85,6 +102,10 @@ impl Default for Machine {
             prelude: Vec::new(),
             links: HashMap::default(),
             has_news: true,
+            revision: 0,
+            markets: None,
+            sessions: HashMap::default(),
+            next_breach_ms: None,
         }
     }
 }

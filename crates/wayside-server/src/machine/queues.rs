@@ -49,13 +49,14 @@ impl Input for Settle {
 
     fn apply(&self, machine: &mut Machine, turn: &mut Turn) -> Result<i64> {
         let account = machine.account(turn.actor)?;
-        let queue = &match (&self.subscription, &self.action) {
-            (Some(id), Action::Revive) => machine.subscription(&account, id)?.id.clone(),
-            (Some(id), _) => machine.subscription(&account, id)?.check_reader(&account).map(|()| id.clone())?,
-            (None, _) => inbox(turn.actor),
-        };
+        let subscription = self.subscription.as_ref().map(|id| machine.subscription(&account, id)).transpose()?;
+        subscription
+            .filter(|_| !matches!(self.action, Action::Revive))
+            .map_or(Ok(()), |one| one.check_reader(&account))?;
+        let queue = &subscription.map_or_else(|| inbox(turn.actor), |one| one.queue().into());
+        let holder = subscription.and_then(|one| one.holder());
         let count = turn.db(|db| match &self.action {
-            Action::Acknowledge(Ids { ids, through }) => db.acknowledge(queue, ids, *through),
+            Action::Acknowledge(Ids { ids, through }) => db.acknowledge((queue, holder), ids, *through),
             Action::MarkRead(Ids { ids, through }) => db.mark_read(queue, ids, *through),
             Action::Fail { id, error, is_last } => db.note_failure(queue, *id, error, *is_last).map(|()| 1),
             Action::Revive => db.revive(queue),
@@ -65,5 +66,24 @@ impl Input for Settle {
         }
         turn.is_change = count != Some(0);
         Ok(count.unwrap_or(0))
+    }
+}
+
+/// The server has put these messages of a segment's queue on the wire.
+#[derive(Serialize, Deserialize)]
+pub struct Sent {
+    pub queue: String,
+    pub ids: Vec<i64>,
+}
+
+impl Input for Sent {
+    const KIND: &str = "sent";
+    const ROLES: &[Role] = &[Role::Admin];
+    const NEEDS_ROOM: bool = false;
+    type Answer = ();
+
+    fn apply(&self, _: &mut Machine, turn: &mut Turn) -> Result<()> {
+        turn.db(|db| db.acknowledge((&self.queue, Some(&self.queue)), &self.ids, 0));
+        Ok(())
     }
 }

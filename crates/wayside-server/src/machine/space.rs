@@ -35,6 +35,8 @@ pub struct Repository {
     /// The last version of every module that there has been.
     pub versions: BTreeMap<String, u32>,
     pub templates: BTreeMap<String, Template>,
+    /// How many consumers of channels there are of each template that the server has made for them, by its text.
+    pub shapes: BTreeMap<String, usize>,
     pub mirror: Option<String>,
     /// The variables that a query has set: thresholds, rather than the rules' own state.
     pub thresholds: BTreeSet<String>,

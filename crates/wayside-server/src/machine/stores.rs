@@ -25,8 +25,12 @@ pub fn too_many_rows(most: usize) -> Problem {
 
 impl Machine {
     /// Runs a query that only reads, in the account's own space.
+    pub fn rows(&mut self, account: &str, epl: &str) -> Result<Vec<Row>> {
+        self.space_mut(account).engine.query(epl).map_err(|error| Problem::epl(error, epl))
+    }
+
     pub fn select(&mut self, account: &str, epl: &str, most_rows: usize) -> Result<Rows> {
-        let rows = self.space_mut(account).engine.query(epl).map_err(|error| Problem::epl(error, epl))?;
+        let rows = self.rows(account, epl)?;
         if rows.len() > most_rows { Err(too_many_rows(most_rows)) } else { Ok(Rows::found(&rows)) }
     }
 
@@ -72,7 +76,7 @@ fn literal(value: &Value) -> Option<String> {
         Value::Float(number) => format!("cast('{number}', float)"),
         Value::Double(number) => format!("cast('{number}', double)"),
         Value::Decimal(number) => format!("cast('{number}', decimal)"),
-        Value::String(text) => format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n")),
+        Value::String(text) => crate::shape::literal(text),
         Value::Array(items) => format!("{{{}}}", items.iter().map(literal).collect::<Option<Vec<_>>>()?.join(", ")),
         _ => return None,
     })

@@ -17,9 +17,11 @@ use wayside_event::Schema;
 
 use super::Machine;
 use super::accounts::{Account, Gate, Role};
+use super::consumers::Outlet;
 use super::input::{Input, Turn};
 use super::space::{MIRROR, Space};
 use super::templates::Instance;
+use crate::channel::qualities::Qualities;
 use crate::problem::{Problem, Result, listed, to_json};
 use crate::shape::Shape;
 use crate::units::{Period, Time};
@@ -30,11 +32,21 @@ pub struct Subscription {
     /// Whose it is.
     pub user: String,
     pub name: Option<String>,
-    /// It has one of `statement` (as `MODULE/NAME`), `epl` and `template`.
+    /// It has one of `statement` (as `MODULE/NAME`), `epl`, `template` and `channel`.
     pub statement: Option<String>,
     pub epl: Option<String>,
     pub template: Option<String>,
     pub parameters: Option<BTreeMap<String, Json>>,
+    #[serde(default)]
+    pub channel: Option<String>,
+    /// Of a channel it gets the events that meet any of these conditions, or all if there are none.
+    #[serde(default)]
+    pub filters: Vec<String>,
+    #[serde(default)]
+    pub qualities: Qualities,
+    /// Set if it competes with the other consumers of its channel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_queue: Option<String>,
     pub delivery: Delivery,
     /// It is removed when nobody has read it for this long.
     pub idle_expiry: Option<Period>,
@@ -67,6 +79,8 @@ pub enum Delivery {
     Connector { name: String },
     /// They go to the broker's queue of the subscription's id. Only UNICORN's interface makes such a subscription.
     Jms,
+    /// They go over a link or to a segment. The server makes these subscriptions by itself, and does not list them.
+    Link { queue: String, peer: String, zone: Option<String> },
 }
 
 /// The way from a statement to a queue.
@@ -78,6 +92,7 @@ pub struct Route {
     head: String,
     /// For a consumer of UNICORN's, which takes only new rows, and those in its own shape: the zone of their times.
     unicorn_zone: Option<TimeZone>,
+    outlet: Option<Outlet>,
 }
 
 /// What a subscription was last found to depend on.
@@ -98,7 +113,7 @@ impl Subscription {
     }
 
     pub fn title(&self) -> &str {
-        [&self.name, &self.statement, &self.template].into_iter().flatten().next().unwrap_or(&self.id)
+        [&self.name, &self.statement, &self.template, &self.channel].into_iter().flatten().next().unwrap_or(&self.id)
     }
 
     /// Not even an admin may read the messages of another.
@@ -110,42 +125,68 @@ impl Subscription {
         }
     }
 
-    fn module(&self) -> String {
+    /// Whether the server has made it for a channel of its own accord.
+    pub fn is_internal(&self) -> bool {
+        self.id.contains(':')
+    }
+
+    /// The name of its queue, unless that is an inbox.
+    pub fn queue(&self) -> &str {
+        if let Delivery::Link { queue, .. } = &self.delivery {
+            queue
+        } else {
+            self.shared_queue.as_ref().unwrap_or(&self.id)
+        }
+    }
+
+    /// Who has the messages that have been handed out, in a queue that keeps track of that.
+    pub fn holder(&self) -> Option<&str> {
+        self.channel.as_ref().map(|_| &*self.id)
+    }
+
+    pub(super) fn module(&self) -> String {
         format!("subscription:{}", self.id)
     }
 }
 
 impl Route {
-    fn new(subscription: &Arc<Subscription>, gate: Gate, zone: TimeZone) -> Route {
+    fn new(subscription: &Arc<Subscription>, gate: Gate, zone: TimeZone, outlet: Option<Outlet>) -> Route {
         let (queue, head) = match subscription.delivery {
             Delivery::Inbox => {
                 let head =
                     format!("{{\"subscription\":\"{}\",\"title\":{},", subscription.id, to_json(&subscription.title()));
                 (inbox(&subscription.user), head)
             }
-            _ => (subscription.id.clone(), "{".into()),
+            _ => (subscription.queue().into(), "{".into()),
         };
         let unicorn_zone = (subscription.unicorn.is_some() && subscription.is_pushed()).then_some(zone);
-        Route { subscription: subscription.clone(), queue: queue.into(), gate, head, unicorn_zone }
+        Route { subscription: subscription.clone(), queue: queue.into(), gate, head, unicorn_zone, outlet }
+    }
+
+    fn message(&self, output: &Output) -> String {
+        let mut body = Vec::with_capacity(160);
+        let _ = write!(body, "{}\"time\":\"{}\",\"row\":", self.head, Time(output.time_ms));
+        match &self.unicorn_zone {
+            None => wayside_formats::json::write_row(&mut body, &output.row),
+            Some(zone) => _ = write!(body, "{}", crate::unicorn::notification::object(&output.row, zone)),
+        }
+        body.extend_from_slice(if output.removed { b",\"removed\":true}" } else { b"}" });
+        String::from_utf8(body).expect("JSON is UTF-8")
     }
 
     pub fn deliver(&self, output: &Output, turn: &mut Turn) {
         if self.gate.admits(&output.row) && !(output.removed && self.unicorn_zone.is_some()) {
-            let mut body = Vec::with_capacity(160);
-            let _ = write!(body, "{}\"time\":\"{}\",\"row\":", self.head, Time(output.time_ms));
-            match &self.unicorn_zone {
-                None => wayside_formats::json::write_row(&mut body, &output.row),
-                Some(zone) => _ = write!(body, "{}", crate::unicorn::notification::object(&output.row, zone)),
+            match &self.outlet {
+                None => turn.post(&self.queue, self.message(output)),
+                Some(outlet) => outlet.deliver(&self.queue, output, turn, || self.message(output)),
             }
-            body.extend_from_slice(if output.removed { b",\"removed\":true}" } else { b"}" });
-            turn.post(&self.queue, String::from_utf8(body).expect("JSON is UTF-8"));
         }
     }
 }
 
 /// Tells a subscriber of something other than a row.
 pub fn notice(route: &Route, turn: &mut Turn, time_ms: i64, kind: &str, subject: &str, detail: &str) {
-    if route.unicorn_zone.is_some() {
+    if route.unicorn_zone.is_some() || route.outlet.is_some() {
         return;
     }
     let notice = json!({ "kind": kind, "subject": subject, "detail": format!("`{subject}`: {detail}") });
@@ -300,7 +341,7 @@ impl Machine {
             uses.filter(|name| account.may_read(name) || !space.is_empty()).filter_map(|name| engine.schema(name));
         let (link, route) = (
             Link { uses: uses.collect(), statement: statement.clone() },
-            Route::new(subscription, gate, self.options().time_zone),
+            Route::new(subscription, gate, self.options().time_zone, self.outlet(subscription)),
         );
         if let Some(old) = self.links.get(&subscription.id) {
             let mut tell =
@@ -332,12 +373,17 @@ impl Machine {
 
     /// A subscription that this account may manage. To others it does not exist.
     pub fn subscription(&self, account: &Account, id: &str) -> Result<&Arc<Subscription>> {
-        let found = self.state.subscriptions.get(id).filter(|found| account.may_act_for(&found.user).is_ok());
+        let found = self
+            .state
+            .subscriptions
+            .get(id)
+            .filter(|found| account.may_act_for(&found.user).is_ok() && !found.is_internal());
         found.ok_or_else(|| Problem::not_found("subscription", id))
     }
 
     pub fn is_attached(&self, id: &str) -> bool {
         self.links.get(id).is_some_and(|link| link.statement.is_some())
+            || self.state.subscriptions.get(id).is_some_and(|one| one.shared_queue.is_some())
     }
 
     /// The type of the rows of a subscription's statement.
@@ -350,41 +396,57 @@ impl Machine {
         account.require(&[Role::Consumer])?;
         let own = self.space(&new.user).name.clone();
         let (space, statement) = match (&new.statement, &new.epl, &new.template, &new.parameters) {
+            (None, None, None, None) if let Some(name) = new.channel.clone() => {
+                (own, self.deploy_consumer(&mut new, &account, &name)?)
+            }
+            _ if new.channel.is_some() || !new.filters.is_empty() || new.qualities != Qualities::default() => {
+                return Err(Problem::invalid(
+                    "`filters` and `qualities` go with a `channel`, and that with no `statement`, `epl` or `template`",
+                ));
+            }
             (Some(name), None, None, None) => {
                 let (space, statement) = self.find_statement(&account, name)?;
                 if statement.schema.is_none() {
                     return Err(Problem::invalid(format_args!("the statement `{name}` gives no rows")));
                 }
                 new.statement = Some(format!("{}/{}", statement.module, statement.name));
-                (space.name.clone(), statement.clone())
+                (space.name.clone(), Some(statement.clone()))
             }
             (None, Some(epl), None, None) => {
                 check_only_selects(epl)?;
                 let deployed = self.space_mut(&own).engine.deploy(&module, epl);
-                (own, deployed.map_err(|error| Problem::epl(error, epl))?.statements.remove(0))
+                (own, deployed.map_err(|error| Problem::epl(error, epl))?.statements.pop())
             }
             (None, None, Some(name), parameters) => {
                 let template = self.template(&own, name)?.clone();
                 check_only_selects(&template.epl)?;
                 let instance = Instance { template: name.clone(), parameters: parameters.clone().unwrap_or_default() };
                 let mut deployed = template.instantiate(&mut self.space_mut(&own).engine, &module, &instance)?;
-                (own, deployed.statements.remove(0))
+                (own, deployed.statements.pop())
             }
-            _ => return Err(Problem::invalid("give one of `statement`, `epl`, or `template` with `parameters`")),
+            _ => {
+                return Err(Problem::invalid(
+                    "give one of `statement`, `epl`, `channel`, or `template` with `parameters`",
+                ));
+            }
         };
         let new = Arc::new(new);
         self.state.subscriptions.insert(new.id.clone(), new.clone());
-        self.link(&new, &space, Some(statement), turn);
+        self.link(&new, &space, statement, turn);
+        self.watch(&new, turn);
         if !space.is_empty() && self.space(&space).gates.is_empty() {
             let (shared, options) = (self.shared.engine.declared(), self.options());
             self.space_mut(&space).open_gates(&shared, &account, &options);
         }
-        turn.begun.push(new.clone());
-        turn.audit("subscription.add", &new.id, &format!("for {}", new.user));
+        turn.begun.extend(Some(new.clone()).filter(|new| !new.is_internal()));
+        if !new.is_internal() {
+            turn.audit("subscription.add", &new.id, &format!("for {}", new.user));
+        }
         Ok(new)
     }
 
-    pub(super) fn unsubscribe(&mut self, subscription: &Subscription, turn: &mut Turn) {
+    /// Ends its statements, and leaves its queue.
+    pub(super) fn detach(&mut self, subscription: &Subscription, turn: &mut Turn) {
         let (Subscription { id, user, .. }, module) = (subscription, subscription.module());
         if let Some(Link { statement: Some(statement), .. }) = self.links.remove(id) {
             let space = self.home(user, &statement.module).name.clone();
@@ -394,14 +456,21 @@ impl Machine {
                 routes.remove(&statement.id);
             }
         }
-        if subscription.statement.is_none() {
+        let _ = self.space_mut(user).engine.undeploy(&format!("watch:{id}"));
+        if subscription.statement.is_none() && subscription.shared_queue.is_none() {
             let space = self.space_mut(user);
             turn.must(space.engine.undeploy(&module));
             space.repository.faults.remove(&module);
+            self.release_template(subscription, turn);
         }
         self.state.subscriptions.remove(id);
-        turn.db(|db| db.drop_queue(id));
-        turn.ended.push(id.clone());
+    }
+
+    pub(super) fn unsubscribe(&mut self, subscription: &Subscription, turn: &mut Turn) {
+        self.detach(subscription, turn);
+        turn.db(|db| db.drop_queue(&subscription.id));
+        turn.ended.push(subscription.id.clone());
+        turn.woken.extend(subscription.shared_queue.as_deref().map(Into::into));
     }
 }
 

@@ -21,7 +21,7 @@ use crate::shape::{Declarations, quoted};
 pub const XSD: &str = "xsd";
 
 /// An attribute of an event type.
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Attribute {
     pub name: String,

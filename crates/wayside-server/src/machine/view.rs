@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use wayside_engine::{Kind, Options};
 
-use super::Machine;
 use super::accounts::{Account, Token};
 use super::connectors::Connector;
 use super::intake::Settings;
+use super::{Machine, links};
+use crate::channel::segment::Bound;
 use crate::config::{Clock, EngineLimits, Timing};
 use crate::problem::{Problem, Result};
 use crate::shape::Shape;
@@ -19,6 +20,10 @@ pub struct View {
     pub accounts: BTreeMap<String, Arc<Account>>,
     pub tokens: BTreeMap<String, Arc<Token>>,
     pub connectors: BTreeMap<String, Arc<Connector>>,
+    /// Each with its epoch.
+    pub links: BTreeMap<String, (String, links::Settings)>,
+    /// The channels of each segment.
+    pub bound: BTreeMap<String, Vec<Bound>>,
     pub timing: Timing,
     limits: EngineLimits,
     /// By space and name.
@@ -43,12 +48,28 @@ impl Machine {
             });
             (space.name.to_string(), types.collect())
         });
-        let state = &self.state;
+        let (state, mut bound) = (&self.state, BTreeMap::<_, Vec<_>>::new());
+        for (name, channel) in &state.channels {
+            if let Some((segment, number)) = channel.definition.segment.clone().zip(channel.number) {
+                bound.entry(segment).or_default().push(Bound {
+                    name: name.clone(),
+                    number,
+                    definition: channel.definition.clone(),
+                });
+            }
+        }
+        let links = state
+            .links
+            .iter()
+            .map(|(name, link)| (name.clone(), (link.epoch.clone(), link.settings.clone())))
+            .collect();
         let (accounts, tokens, timing) = (state.accounts.clone(), state.tokens.clone(), state.timing.clone());
         View {
             accounts,
             tokens,
             connectors: state.connectors.clone(),
+            links,
+            bound,
             timing,
             limits: state.limits,
             types: types.collect(),

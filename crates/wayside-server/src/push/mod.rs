@@ -58,6 +58,7 @@ pub async fn prepare(service: &Service, caller: &Caller, user: &str, delivery: D
         }
         Delivery::Connector { .. } => Err(Problem::invalid("a sink subscribes by itself; see PUT /connectors/NAME")),
         Delivery::Jms => Err(Problem::invalid("to send to ActiveMQ, make a sink; see PUT /connectors/NAME")),
+        Delivery::Link { .. } => Err(Problem::invalid("a link subscribes by itself; see PUT /links/NAME")),
         other => Ok(other),
     }
 }
@@ -157,8 +158,8 @@ async fn round(
 async fn push(service: Service, subscription: Arc<Subscription>) {
     let mut follower = Follower::new(&service, &subscription.id);
     // While the disk takes no acknowledgement, the same messages would go again and again.
-    while let Some(pause) = round(&service, &subscription, &mut follower).await.unwrap_or(Some(Duration::from_secs(10)))
-    {
+    let after_failure = || service.queues.subscription(&subscription.id).map(|_| Duration::from_secs(10));
+    while let Some(pause) = round(&service, &subscription, &mut follower).await.unwrap_or_else(|_| after_failure()) {
         if !pause.is_zero() {
             sleep(pause).await;
         }

@@ -97,7 +97,7 @@ impl<'a> Caller<'a> {
     }
 
     pub fn post(&self, subscription: &Subscription, message: &Message) -> std::result::Result<(), Failure> {
-        let body = match Parts::of(message) {
+        let body = match Parts::of(&message.body) {
             Ok(parts) if subscription.unicorn.is_some() => parts.row.get().into(),
             _ => message_json(&Message { error: None, body: message.body.clone(), ..*message }),
         };

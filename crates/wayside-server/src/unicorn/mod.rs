@@ -21,6 +21,7 @@ use serde::Deserialize;
 use wayside_connect::Settings;
 
 pub use self::document::gather;
+pub use self::schema::parse as parse_xml;
 use crate::connect::definition::{Definition, Direction, UNICORN};
 use crate::machine::accounts::{PutAccount, Rights, Role};
 use crate::problem::{Problem, Result};

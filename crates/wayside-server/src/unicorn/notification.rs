@@ -10,8 +10,8 @@ use wayside_event::{Row, Value};
 
 use crate::connect::definition::{Direction, context};
 use crate::connect::health::Monitor;
-use crate::connect::persevere;
 use crate::connect::sink::{self, Form};
+use crate::connect::tasks::persevere;
 use crate::machine::subscriptions::Subscription;
 use crate::problem::{Problem, Result};
 use crate::queues::Follower;

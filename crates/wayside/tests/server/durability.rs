@@ -117,6 +117,41 @@ fn make_an_era(server: &Server, era: &str, start: i64) {
     server.post("/inbox/read", json!({ "through": 1 })).ok();
 }
 
+/// Makes the inputs that format 2 has added, and leaves a message that has been handed out and two that have not.
+fn make_channels(server: &Server, era: &str, start: i64) {
+    let channel = format!("C{era}");
+    let qualities = json!({ "order": "priority", "max_length": 3, "validity": "1000d" });
+    server
+        .put(
+            &format!("/channels/{channel}"),
+            json!({ "attributes": [{ "name": "n", "type": "int" }], "qualities": qualities }),
+        )
+        .ok();
+    server.put(&format!("/channels/{channel}/offers/{era}"), json!({ "filters": ["n > 0"] })).ok();
+    let queue = server.subscribe_as(json!({ "channel": channel, "name": channel }));
+    server.put(&format!("{queue}/filters"), json!({ "filters": ["n > 1"] })).ok();
+    server.publish((1..6).map(|n| json!({ "@type": channel, "n": n, "header": { "priority": n } })));
+    server.advance(start + 2);
+    assert_eq!(each(&server.get(&format!("{queue}/messages?max=1")).ok()["messages"], "/row/n"), "5");
+    server.put(&format!("/links/{era}"), json!({ "account": "admin" })).ok();
+    server.put(&format!("/connectors/{era}"), json!({ "kind": "folder", "path": "in", "paused": true })).ok();
+    server.put("/channels/Gone", "").ok();
+    server.put("/connectors/gone", json!({ "kind": "folder", "path": "in", "paused": true })).ok();
+    ["/channels/Gone", "/connectors/gone"].iter().for_each(|path| _ = server.delete(path).ok());
+}
+
+fn check_channels(server: &Server, era: &str) {
+    let (channel, all) = (format!("C{era}"), server.get("/subscriptions").ok());
+    let queue = items(&all["items"]).iter().find(|one| one["name"] == channel).unwrap()["id"].as_str().unwrap();
+    server.publish([1, 9].map(|n| json!({ "@type": channel, "n": n })));
+    server.advance(5 * WEEK);
+    assert_eq!(server.column(&format!("/subscriptions/{queue}"), "n"), "5 4 3 9");
+    let found = server.get(&format!("/channels/{channel}")).ok();
+    assert_eq!((&found["offered"], &found["exceptions"]), (&json!(["n > 0"]), &json!({ "overflow": 1 })));
+    server.get(&format!("/links/{era}")).ok();
+    assert_eq!(server.get(&format!("/connectors/{era}")).ok()["definition"]["path"], "in");
+}
+
 /// Writes the fixture of the present format. It has a snapshot, and a log after that.
 #[test]
 #[ignore = "run it once for each new format"]
@@ -128,9 +163,11 @@ fn record_a_fixture() {
     server.subscribe_as(json!({ "epl": "select bus from Gps", "delivery": { "kind": "inbox" } }));
     server.subscribe("overdue");
     make_an_era(&server, "saved", 0);
+    make_channels(&server, "saved", 0);
     server.stop();
     server.run();
     make_an_era(&server, "logged", 60);
+    make_channels(&server, "logged", 60);
     let path = fixtures().join(format!("{}.backup", fs::read_dir(fixtures()).unwrap().count() + 1));
     assert!(server.wayside().arg("backup").arg(path).status().unwrap().success());
 }
@@ -163,6 +200,9 @@ fn the_data_of_every_release_opens_and_goes_on() {
                 format!("/subscriptions/{}", user.get("/subscriptions").ok()["items"][0]["id"].as_str().unwrap());
             assert_eq!(user.column(&queue, "n"), counts);
             assert_eq!(server.get(&format!("/statements/{era}/seen/rows")).ok()["rows"], json!([{ "n": 1 }]));
+            if format >= 2 {
+                check_channels(&server, era);
+            }
         }
     }
 }

@@ -2,18 +2,23 @@
 #![cfg(unix)]
 
 mod access;
+mod channels;
 mod client;
+mod connectors;
 mod durability;
 mod events;
 mod files;
 mod history;
 mod kill;
+mod links;
 mod modules;
 mod operating;
 mod packs;
 mod push;
 mod queues;
+mod segments;
 mod time;
+mod unicorn;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -35,6 +40,7 @@ const EVENT_CLOCK: &str = "--clock event --idle-timeout 0";
 
 struct Server {
     folder: TempDir,
+    listen: String,
     options: String,
     process: Option<Child>,
     /// What it printed before it listened.
@@ -71,6 +77,7 @@ impl Server {
             Client { agent, url: String::new(), headers: Vec::new() }.bearer(&format!("admin-{}", fastrand::u64(..)));
         let server = Server {
             folder: TempDir::new().unwrap(),
+            listen: "127.0.0.1:0".into(),
             options: options.into(),
             process: None,
             printed: String::new(),
@@ -113,7 +120,7 @@ impl Server {
 
     fn command(&self) -> Command {
         let mut command = self.wayside();
-        command.args("serve --data data --listen 127.0.0.1:0 --config wayside.toml".split(' '));
+        command.args(["serve", "--data", "data", "--listen", &self.listen, "--config", "wayside.toml"]);
         command.args(self.options.split_whitespace());
         command
     }

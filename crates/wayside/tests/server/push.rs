@@ -12,19 +12,19 @@ use super::*;
 
 const QUICK: &str = "[webhooks]\nfirst_retry = '5ms'\nattempts = 3\ntimeout = '2min'\n";
 
-fn receiver() -> (TcpListener, u16) {
+pub fn receiver() -> (TcpListener, u16) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     (listener, port)
 }
 
-struct Call {
+pub struct Call {
     headers: HashMap<String, String>,
     body: String,
     stream: TcpStream,
 }
 
-fn next_call(receiver: &TcpListener) -> Call {
+pub fn next_call(receiver: &TcpListener) -> Call {
     let mut input = BufReader::new(receiver.accept().unwrap().0);
     let head = input.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
     let headers: HashMap<_, _> =
@@ -35,9 +35,13 @@ fn next_call(receiver: &TcpListener) -> Call {
 
 impl Call {
     /// Tells the id of the message.
-    fn answer(mut self, status: &str) -> i64 {
+    fn answer(self, status: &str) -> i64 {
+        self.reply(status)["id"].as_i64().unwrap()
+    }
+
+    pub fn reply(mut self, status: &str) -> Json {
         write!(self.stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
-        serde_json::from_str::<Json>(&self.body).unwrap()["id"].as_i64().unwrap()
+        serde_json::from_str(&self.body).unwrap()
     }
 }
 

@@ -44,7 +44,7 @@ struct Change {
     name: String,
 
     /// What it may do
-    #[arg(long, value_delimiter = ',', value_parser = ["admin", "author", "publisher", "consumer", "monitor"])]
+    #[arg(long, value_delimiter = ',', value_parser = ["admin", "author", "publisher", "consumer", "monitor", "link"])]
     role: Option<Vec<String>>,
 
     /// The types that it may publish; `*` is all [default: all]
@@ -137,7 +137,7 @@ fn change(server: &Server, change: Change, is_new: bool) -> Result<(), Stop> {
         found => found?,
     };
     if is_new && role.is_none() {
-        return Err(Stop::failed("give the user a --role: admin, author, publisher, consumer or monitor"));
+        return Err(Stop::failed("give the user a --role: admin, author, publisher, consumer, monitor or link"));
     }
     let types = |mut names: Vec<String>| {
         names.retain(|name| !name.is_empty());
