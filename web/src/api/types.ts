@@ -7,7 +7,7 @@ export type Answer<T = Row> = { rows: T[]; columns: Attribute[] };
 export type Place = { start: number; end: number; line: number; column: number };
 export type Warning = { detail: string; help?: string | null; span: Place };
 
-export const ROLES = ["admin", "author", "publisher", "consumer", "monitor"] as const;
+export const ROLES = ["admin", "author", "publisher", "consumer", "monitor", "link"] as const;
 export type Role = (typeof ROLES)[number];
 export type Rights = {
   roles: Role[];

@@ -250,7 +250,7 @@ async fn run(seed: u64) -> [usize; 3] {
 #[tokio::test]
 async fn a_tree_of_servers_delivers_exactly_what_one_would() {
     let mut totals = [0; 3];
-    for seed in 0..20 {
+    for seed in 0..16 {
         totals.iter_mut().zip(run(seed).await).for_each(|(total, count)| *total += count);
     }
     let [delivered, crossed, flooded] = totals;

@@ -80,12 +80,26 @@ impl Definition {
         }
     }
 
-    /// Lets a setting that is sent back as it was shown stand for the secret.
-    pub fn keep_secrets(&mut self, old: &Definition) {
-        let shown = old.shown().settings;
-        for (key, value) in self.settings.iter_mut().filter(|(key, value)| shown.get(*key) == Some(value)) {
-            old.settings.get(key).into_iter().for_each(|secret| value.clone_from(secret));
+    /// Lets a setting that is sent back as it was shown stand for the secret, unless that would go to another server.
+    pub fn keep_secrets(&mut self, old: Option<&Definition>) -> Result<()> {
+        let server = |of: &Definition| {
+            let url = of.settings.get("url").and_then(Json::as_str).unwrap_or_default();
+            url.split(['/', '?']).take(3).collect::<String>()
+        };
+        let hidden = self.shown().settings;
+        let old = old.filter(|old| server(old) == server(self)).map(|old| (old.shown().settings, &old.settings));
+        for (key, value) in self.settings.iter_mut().filter(|(_, value)| value.to_string().contains("***")) {
+            match &old {
+                Some((shown, secrets)) if shown.get(key) == Some(value) => value.clone_from(&secrets[key]),
+                _ if hidden.get(key) == Some(value) => {
+                    return Err(Problem::invalid(format_args!(
+                        "`***` stands for a secret only while `{key}` and the server are as they were; give it in full"
+                    )));
+                }
+                _ => {}
+            }
         }
+        Ok(())
     }
 
     fn make<T: ?Sized>(&self, make: Option<Make<T>>, context: &Context, settings: &Settings) -> Result<Box<T>> {

@@ -37,7 +37,7 @@ impl Service {
     fn completed(&self, name: &str, mut definition: Definition) -> Result<Definition> {
         check_name("a connector", name)?;
         let old = self.view().connectors.get(name).and_then(|old| self.definition(old).ok());
-        old.iter().for_each(|old| definition.keep_secrets(old));
+        definition.keep_secrets(old.as_ref())?;
         definition.check(name, &self.config).map(|()| definition)
     }
 

@@ -130,8 +130,10 @@ async fn put_link(
 ) -> Result<Json<LinkInfo>> {
     check_may_change(&service, &caller, &name).and(settings.check())?;
     if settings.token.as_deref() == Some(HIDDEN) {
-        settings.token = service.view().links.get(&name).and_then(|(_, old)| old.token.clone());
-        settings.check()?;
+        let old = service.view().links.get(&name).map(|(_, old)| old.clone()).filter(|old| old.url == settings.url);
+        let moved =
+            || Problem::invalid("`***` stands for the token only while the `url` is as it was; give it in full");
+        settings.token = old.ok_or_else(moved)?.token;
     }
     service.caller_for(settings.account(&name))?.require(&[Role::Link])?;
     service.submit(&caller.name, PutLink { name: name.clone(), settings: Some(settings), epoch: uuid() }).await?;

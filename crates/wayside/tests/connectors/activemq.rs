@@ -8,12 +8,13 @@ use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 
 use crate::contract::{self, Peer, Promises, Received};
-use crate::daemon::{Daemon, program};
+use crate::daemon::{Daemon, free_port, program};
 use crate::wayside::Wayside;
 use crate::{SECRET, readings, until, with};
 
-struct ActiveMq {
+pub struct ActiveMq {
     daemon: Daemon,
+    pub openwire_port: u16,
     received: Vec<Received>,
 }
 
@@ -42,8 +43,8 @@ impl Stomp {
 }
 
 impl ActiveMq {
-    fn new() -> ActiveMq {
-        let daemon = Daemon::new();
+    pub fn new() -> ActiveMq {
+        let (daemon, openwire_port) = (Daemon::new(), free_port());
         let config = format!(
             r#"<beans xmlns="http://www.springframework.org/schema/beans"
               xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:schemaLocation="
@@ -54,18 +55,21 @@ impl ActiveMq {
                 <plugins><simpleAuthenticationPlugin><users>
                   <authenticationUser username="me" password="{SECRET}" groups="all"/>
                 </users></simpleAuthenticationPlugin></plugins>
-                <transportConnectors><transportConnector uri="stomp://127.0.0.1:{}"/></transportConnectors>
+                <transportConnectors>
+                  <transportConnector uri="tcp://127.0.0.1:{openwire_port}"/>
+                  <transportConnector uri="stomp://127.0.0.1:{}"/>
+                </transportConnectors>
               </broker>
             </beans>"#,
             daemon.port
         );
         daemon.write("activemq.xml", &config);
-        let mut broker = ActiveMq { daemon, received: Vec::new() };
+        let mut broker = ActiveMq { daemon, openwire_port, received: Vec::new() };
         broker.start();
         broker
     }
 
-    fn settings(&self, more: Json) -> Json {
+    pub fn settings(&self, more: Json) -> Json {
         let url = format!("stomp://127.0.0.1:{}", self.daemon.port);
         with(json!({ "kind": "activemq", "url": url, "user": "me", "password": SECRET }), more)
     }
@@ -78,7 +82,7 @@ impl ActiveMq {
         })
     }
 
-    fn send(&self, headers: &str, messages: &[Vec<u8>]) {
+    pub fn send(&self, headers: &str, messages: &[Vec<u8>]) {
         let mut stomp = self.client();
         stomp.write("BEGIN\ntransaction:t", b"");
         for message in messages {

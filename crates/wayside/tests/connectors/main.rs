@@ -13,6 +13,7 @@ mod kafka;
 mod mqtt;
 mod nats;
 mod postgres;
+mod unicorn;
 mod wayside;
 
 use std::time::{Duration, Instant};

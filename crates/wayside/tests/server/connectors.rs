@@ -74,6 +74,8 @@ fn a_sink_keeps_its_queue_and_its_secret_through_edits() {
         assert!(!text.contains("***"));
         text.contains("0pen-5esame").then_some(())
     });
+    shown["url"] = sink(&push::receiver().0)["url"].take();
+    server.put("/connectors/out", &shown).problem(400, "give it in full");
     server.delete(&queue).problem(409, "belongs to the connector `out`");
     server.delete("/connectors/out").ok();
     assert_eq!(server.get("/subscriptions").ok()["items"], json!([]));

@@ -137,7 +137,8 @@ impl Reader<'_> {
                 self.compare(value, if is { comparison } else { opposite(comparison) }, constant)?
             }
             ExprKind::Range(range) if is != range.negated => {
-                let ty = self.attribute(&range.value)?.1;
+                // NaN is neither between two numbers nor outside them.
+                let ty = Some(self.attribute(&range.value)?.1).filter(|ty| is || !ty.is_floating())?;
                 let [low, high] = [&range.low, &range.high].map(|end| number(&ty, literal(end)?));
                 // The engine puts the ends in order.
                 let (low, high) = if low? <= high? { (&range.low, &range.high) } else { (&range.high, &range.low) };

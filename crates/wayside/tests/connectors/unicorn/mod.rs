@@ -29,11 +29,17 @@ fn query(type_name: &str) -> String {
 /// Sends a document to the inbound queue, and gives the ids of the next two matches.
 fn consume(broker: &ActiveMq, document: &str, queue: &str) -> Vec<Json> {
     let classes = tempfile::tempdir().unwrap();
-    let jars = JARS.split(' ').map(|name| format!("/usr/share/java/{name}.jar:")).collect::<String>() + classes.path().to_str().unwrap();
+    let jars = JARS.split(' ').map(|name| format!("/usr/share/java/{name}.jar:")).collect::<String>()
+        + classes.path().to_str().unwrap();
     let source = format!("{HERE}/Consumer.java");
-    output(program("javac").args(["-Xlint:all,-path", "-Werror", "-cp", &jars, &source, "-d"]).arg(classes.path()), b"").unwrap();
+    output(
+        program("javac").args(["-Xlint:all,-path", "-Werror", "-cp", &jars, &source, "-d"]).arg(classes.path()),
+        b"",
+    )
+    .unwrap();
     let url = format!("tcp://127.0.0.1:{}", broker.openwire_port);
-    let arguments = ["-XX:TieredStopAtLevel=1", "-cp", &jars, "Consumer", &url, "me", SECRET, "events", document, "2", queue];
+    let arguments =
+        ["-XX:TieredStopAtLevel=1", "-cp", &jars, "Consumer", &url, "me", SECRET, "events", document, "2", queue];
     let printed = output(program("java").args(arguments), b"").unwrap();
     let check = |mut row: Json| {
         let id = row.as_object_mut().unwrap().remove("id").unwrap();
@@ -57,14 +63,24 @@ fn stock_clients_register_import_and_consume_through_soap_and_rest() {
     let base = format!("http://127.0.0.1:{port}/Unicorn");
 
     let mut zeep = program("/usr/bin/python3");
-    zeep.env("NO_PROXY", "*").args([&format!("{HERE}/client.py"), &format!("{base}/services/EventProcessingPlatformWebservice?wsdl"), XSD]);
-    let uuid = output(zeep.args([query("Truck"), truck("Truck", "slow", 50), truck("Truck", "soap", 90)]), b"").unwrap();
+    zeep.env("NO_PROXY", "*").args([
+        &format!("{HERE}/client.py"),
+        &format!("{base}/services/EventProcessingPlatformWebservice?wsdl"),
+        XSD,
+    ]);
+    let uuid =
+        output(zeep.args([query("Truck"), truck("Truck", "slow", 50), truck("Truck", "soap", 90)]), b"").unwrap();
     assert_eq!(consume(&broker, &truck("Truck", "jms", 95), uuid.trim()), ["soap", "jms"]);
 
     let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-    let post = |path, body: String| agent.post(format!("{base}/webapi/REST{path}")).send(body).unwrap().body_mut().read_to_string().unwrap();
+    let post = |path, body: String| {
+        agent.post(format!("{base}/webapi/REST{path}")).send(body).unwrap().body_mut().read_to_string().unwrap()
+    };
     post("/EventType", json!({ "xsd": XSD, "schemaName": "Van", "timestampName": "seen" }).to_string());
-    let uuid = post("/EventQuery/Queue", json!({ "title": "Fast", "queryString": query("Van"), "email": "a@example.org" }).to_string());
+    let uuid = post(
+        "/EventQuery/Queue",
+        json!({ "title": "Fast", "queryString": query("Van"), "email": "a@example.org" }).to_string(),
+    );
     wayside.kill();
     wayside.run(&settings);
     broker.send("destination:/queue/events", &[b"<no event".into()]);
