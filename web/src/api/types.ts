@@ -111,6 +111,8 @@ export type Subscription = {
   statement?: string | null;
   epl?: string | null;
   template?: string | null;
+  channel?: string | null;
+  filters: string[];
   delivery: Delivery;
   attached: boolean;
   pending: number;
@@ -146,15 +148,37 @@ export type Connector = {
   definition: Definition;
   from_file: boolean;
   subscription: string | null;
-  health: {
-    state: "connecting" | "connected" | "failing" | "paused";
-    since: string;
-    error: string | null;
-    warning: string | null;
-    failures: number;
-    messages: number;
-    last_message: string | null;
-    accepted: number;
-    refused: number;
-  };
+  health: Health;
 };
+/** That of a connector, a link or a segment. */
+export type Health = {
+  state: "connecting" | "connected" | "failing" | "paused";
+  since: string;
+  error: string | null;
+  warning: string | null;
+  failures: number;
+  messages: number;
+  last_message: string | null;
+  accepted: number;
+  refused: number;
+  bytes_sent: number;
+  bytes_received: number;
+};
+
+export type Channel = { name: string; definition: { flow?: "in" | "out" | "both" } };
+/** Conditions by channel. */
+type Routing = Record<string, string[]>;
+export type Link = {
+  name: string;
+  settings: { url: string | null };
+  health: Health;
+  zone: string;
+  servers: number;
+  offered: Routing;
+  incoming: Routing;
+  outgoing: Routing;
+  sent: number;
+  received: number;
+  pending: number;
+};
+export type Segment = { name: string; health: Health; channels: string[] };

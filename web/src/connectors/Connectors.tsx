@@ -9,10 +9,10 @@ import { type Column, Table } from "../ui/tables";
 import { Chosen } from "./Chosen";
 import { EditConnector } from "./Edit";
 import "./connectors.css";
+import { HealthBadge } from "./HealthBadge";
 import { kindLabel } from "./kinds";
 
 const EVERY_MS = 2000;
-const TONES = { connecting: "info", connected: "good", failing: "bad", paused: "muted" } as const;
 /** It makes way for the chosen connector's panel. */
 const LAST: Column<Connector> = ["Last message", ({ health }) => health.last_message && dateTime(health.last_message)];
 
@@ -28,10 +28,10 @@ export default function Connectors() {
   const chosen = connectors.data?.find(({ name }) => name === picked);
   const queueOf = ({ subscription }: Connector) => queues?.find(({ id }) => id === subscription);
   const state = (connector: Connector) => {
-    const [{ state, refused }, { pending = 0, dead = 0 } = {}] = [connector.health, queueOf(connector)];
+    const [{ refused }, { pending = 0, dead = 0 } = {}] = [connector.health, queueOf(connector)];
     return (
       <>
-        <Badge tone={TONES[state]}>{state}</Badge>
+        <HealthBadge health={connector.health} />
         {refused > 0 && <Badge tone="warn">{number(refused)} refused</Badge>}
         {pending > 0 && <Badge>{number(pending)} waiting</Badge>}
         {dead > 0 && <Badge tone="bad">{number(dead)} not delivered</Badge>}

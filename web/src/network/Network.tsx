@@ -7,7 +7,9 @@ import { counted, number } from "../ui/format";
 import { Empty, Loaded, Page, Panel, Switch } from "../ui/layout";
 import { useUrl } from "../ui/store";
 import { arrange, sizeOf } from "./arrange";
+import { useCrossings } from "./crossings";
 import { type Graph, type Node, graphOf } from "./graph";
+import { ChosenLink, Links } from "./Links";
 import "./network.css";
 
 const EVERY_MS = 2000;
@@ -22,7 +24,10 @@ const TONES = {
   statement: "accent",
   subscription: "warn",
   sink: "warn",
+  link: "remote",
+  segment: "remote",
 };
+const QUEUES: Node["kind"][] = ["subscription", "sink", "link"];
 
 /** Events a second for each node. `stampMs` is when the counts were read. */
 function useRates(nodes: Node[], stampMs: number) {
@@ -56,8 +61,7 @@ function Diagram({ graph: { nodes, edges }, stampMs, fits }: { graph: Graph; sta
       [
         note,
         total !== undefined && (rate === undefined ? "…" : `${number(rate)}/s`),
-        held !== undefined &&
-          (kind === "subscription" || kind === "sink" ? `${number(held)} waiting` : held > 0 && counted(held, "row")),
+        held !== undefined && (QUEUES.includes(kind) ? `${number(held)} waiting` : held > 0 && counted(held, "row")),
       ]
         .filter(Boolean)
         .join(" · ") || kind
@@ -123,16 +127,18 @@ function Diagram({ graph: { nodes, edges }, stampMs, fits }: { graph: Graph; sta
 }
 
 export default function Network() {
-  const [{ module, size = "fit" }, setUrl] = useUrl();
+  const [{ module, link, size = "fit" }, setUrl] = useUrl();
   const [types, statements] = [useTypes(EVERY_MS), useStatements(EVERY_MS)];
   const subscriptions = useAll<Subscription>("/subscriptions", { everyMs: EVERY_MS }).data?.filter(
     ({ name }) => name !== FEED_NAME,
   );
   const connectors = useAll<Connector>("/connectors", { everyMs: EVERY_MS, enabled: useMe().has("admin") }).data;
+  const crossings = useCrossings(EVERY_MS);
+  const chosen = crossings.find(({ id }) => id === link);
   const graph =
     types.data &&
     statements.data &&
-    graphOf(types.data, statements.data, subscriptions ?? [], connectors ?? [], module);
+    graphOf(types.data, statements.data, subscriptions ?? [], connectors ?? [], crossings, module);
   const title = (
     <>
       <select aria-label="Module" value={module ?? ""} onChange={({ target }) => setUrl({ module: target.value })}>
@@ -145,35 +151,46 @@ export default function Network() {
         <i className="dot info" /> Source <i className="dot muted" /> Stream <i className="dot freight" /> Table or
         window <i className="dot accent" /> {module ? "Statement" : "Module"} <i className="dot warn" /> Subscription or
         sink
+        {crossings.length > 0 && (
+          <>
+            <i className="dot remote" /> Link
+          </>
+        )}
       </span>
     </>
   );
   return (
     <Page title="Network">
-      <Panel
-        label="Graph"
-        title={title}
-        actions={
-          <Switch
-            label="Size"
-            options={{ fit: "Fit", full: "Full size" }}
-            value={size}
-            onChange={(size) => setUrl({ size })}
-          />
-        }
-      >
-        <Loaded from={{ data: graph, error: types.error ?? statements.error }}>
-          {(graph) =>
-            graph.nodes.length ? (
-              <Diagram key={module} graph={graph} stampMs={statements.dataUpdatedAt} fits={size === "fit"} />
-            ) : (
-              <Empty title="Nothing flows yet">
-                Once there are <Link href="/rules">rules</Link>, this shows the way that events take through them.
-              </Empty>
-            )
+      <div className="column">
+        <Panel
+          label="Graph"
+          title={title}
+          actions={
+            <Switch
+              label="Size"
+              options={{ fit: "Fit", full: "Full size" }}
+              value={size}
+              onChange={(size) => setUrl({ size })}
+            />
           }
-        </Loaded>
-      </Panel>
+        >
+          <Loaded from={{ data: graph, error: types.error ?? statements.error }}>
+            {(graph) =>
+              graph.nodes.length ? (
+                <Diagram key={module} graph={graph} stampMs={statements.dataUpdatedAt} fits={size === "fit"} />
+              ) : (
+                <Empty title="Nothing flows yet">
+                  Once there are <Link href="/rules">rules</Link>, this shows the way that events take through them.
+                </Empty>
+              )
+            }
+          </Loaded>
+        </Panel>
+        {crossings.length > 0 && (
+          <Links crossings={crossings} chosen={chosen} onPick={({ id }) => setUrl({ link: id })} />
+        )}
+      </div>
+      {chosen && <ChosenLink crossing={chosen} onClose={() => setUrl({ link: undefined })} />}
     </Page>
   );
 }

@@ -4,10 +4,11 @@ import { path } from "../api/client";
 import type { Connector, EventType, Statement, Subscription } from "../api/types";
 import { kindLabel } from "../connectors/kinds";
 import { groupBy } from "../ui/format";
+import type { Crossing } from "./crossings";
 
 export type Node = {
   id: string;
-  kind: "source" | "stream" | "table" | "window" | "module" | "statement" | "subscription" | "sink";
+  kind: "source" | "stream" | "table" | "window" | "module" | "statement" | "subscription" | "sink" | Crossing["kind"];
   label: string;
   href: string;
   /** The events that have passed, from which rates are taken. */
@@ -15,9 +16,9 @@ export type Node = {
   /** The rows that it holds, or the messages that wait. */
   held?: number;
   hasFaults?: boolean;
-  /** For a connector: its kind, and its state unless it is connected. */
+  /** For a connector, a link or a segment: its kind, and its state unless it is connected. */
   note?: string;
-  /** The types that it gives to others, which are listed inside it. */
+  /** The types that it gives to others, or the directions of a link, which are listed inside it. */
   outputs?: Node[];
 };
 export type Graph = { nodes: Node[]; edges: [string, string][] };
@@ -26,6 +27,13 @@ type Running = Pick<Statement, "module" | "name" | "named"> & NonNullable<Statem
 
 const sum = (values: number[]) => values.reduce((a, b) => a + b, 0);
 const isWork = ({ epl }: Running) => !/^(@\w+(\(.*?\))?\s*)*create\b/is.test(epl);
+
+const isChannel = ({ name, module }: EventType) => module === `channel:${name}`;
+
+/** An edge from each of the first to each of the second, once. */
+const joins = (starts: string[], ends: string[]) =>
+  [...new Set(starts)].flatMap((start) => [...new Set(ends)].map((end): [string, string] => [start, end]));
+const typeIds = (names: string[]) => names.map((name) => `type:${name}`);
 
 const work = (statements: Running[]) => ({
   total: sum(statements.map(({ events_in }) => events_in)),
@@ -48,6 +56,21 @@ function connectorNode({ name, definition: { direction, kind }, health }: Connec
     total: !isConnected ? undefined : direction === "source" ? health.accepted : health.messages,
     held: queue?.pending || undefined,
     hasFaults: health.state === "failing" || Boolean(queue?.dead),
+  };
+}
+
+function crossingNode({ id, kind, name, health: { state }, received, link }: Crossing, module?: string): Node {
+  const href = `/network?${new URLSearchParams({ ...(module && { module }), link: id })}`;
+  const direction = (label: string, total: number): Node => ({ id: `${id}/${label}`, kind, label, href, total });
+  return {
+    id,
+    kind,
+    label: name,
+    href,
+    note: state === "connected" ? kind : `${kind} · ${state}`,
+    held: link?.pending || undefined,
+    hasFaults: state === "failing",
+    outputs: [...(link ? [direction("Sent", link.sent)] : []), direction("Received", received)],
   };
 }
 
@@ -91,14 +114,29 @@ function statementsOf(module: string, types: EventType[], all: Running[]): Graph
   };
 }
 
-/** The published types, in groups by the module that declares them, and each module with what others read of it. */
-function overview(types: EventType[], all: Running[], connectors: Connector[]): Graph {
+/**
+ * The published types, in groups by the module that declares them; each module with what others read of it; and each
+ * channel that is in use. `tapped` are the ids of what subscriptions, sinks, links and segments are joined to.
+ */
+function overview(known: EventType[], all: Running[], connectors: Connector[], tapped: string[]): Graph {
+  const types = known.filter((type) => !isChannel(type));
+  const isFilled = ({ name, counts }: EventType) =>
+    counts?.accepted || connectors.some((one) => targetOf(one) === name);
+  const writers = (type: string) =>
+    all.filter((one) => isWork(one) && one.writes.includes(type)).map(({ module }) => `module:${module}`);
   const readers = (type: string) =>
     all.filter((one) => isWork(one) && one.reads.includes(type)).map(({ module }) => `module:${module}`);
-  const published = groupBy(
-    types.filter(({ name, counts }) => counts?.accepted || connectors.some((one) => targetOf(one) === name)),
-    ({ module }) => module ?? "",
-  );
+  const channels = known
+    .filter(isChannel)
+    .filter(
+      (type) =>
+        isFilled(type) ||
+        tapped.includes(`type:${type.name}`) ||
+        readers(type.name).length ||
+        writers(type.name).length,
+    )
+    .map((type): Node => ({ ...typeNode(type, all), kind: "stream" }));
+  const published = groupBy(types.filter(isFilled), ({ module }) => module ?? "");
   const sources = [...published].map(([module, own]): Node => ({
     id: `sources:${module}`,
     kind: "source",
@@ -110,7 +148,7 @@ function overview(types: EventType[], all: Running[], connectors: Connector[]): 
   const modules = [...groupBy(all, ({ module }) => module)].map(([module, own]): Node => {
     const id = `module:${module}`;
     const isGiven = ({ name }: EventType) =>
-      own.some((one) => isWork(one) && one.writes.includes(name)) && readers(name).some((reader) => reader !== id);
+      writers(name).includes(id) && readers(name).some((reader) => reader !== id);
     const outputs = types.filter(isGiven).map((type) => typeNode(type, all));
     return {
       id,
@@ -126,12 +164,11 @@ function overview(types: EventType[], all: Running[], connectors: Connector[]): 
     [...new Set(outputs.flatMap(({ label }) => readers(label)))].filter((reader) => reader !== id);
   // The layout follows edges in this order, so stages that feed back into each other stand in that of their names.
   return {
-    nodes,
-    edges: nodes.flatMap((node) =>
-      fed(node)
-        .sort()
-        .map((reader): [string, string] => [node.id, reader]),
-    ),
+    nodes: [...nodes, ...channels],
+    edges: [
+      ...nodes.flatMap((node) => joins([node.id], fed(node).sort())),
+      ...channels.flatMap(({ id, label }) => [...joins(writers(label), [id]), ...joins([id], readers(label))]),
+    ],
   };
 }
 
@@ -140,11 +177,11 @@ const holders = (nodes: Node[], wanted: string[]) =>
   nodes.filter((node) => [node, ...(node.outputs ?? [])].some(({ id }) => wanted.includes(id))).map(({ id }) => id);
 
 /** The ids of what a subscription or a sink may read. Its statement is `MODULE/NAME`, or a name alone. */
-function readBy({ statement, epl }: Pick<Subscription, "statement" | "epl">, all: Running[]) {
+function readBy({ statement, epl, channel }: Pick<Subscription, "statement" | "epl" | "channel">, all: Running[]) {
   const own = all.filter(({ module, name }) => statement === name || statement === `${module}/${name}`);
   return [
     ...own.flatMap(({ module, name }) => [`${module}/${name}`, `module:${module}`]),
-    ...(epl?.match(/\w+/g) ?? []).map((word) => `type:${word}`),
+    ...typeIds(channel ? [channel] : (epl?.match(/\w+/g) ?? [])),
   ];
 }
 
@@ -154,16 +191,21 @@ export function graphOf(
   statements: Statement[],
   subscriptions: Subscription[],
   connectors: Connector[],
+  crossings: Crossing[],
   opened?: string,
 ): Graph {
   const all = statements.flatMap(({ inside, ...statement }) => (inside ? [{ ...statement, ...inside }] : []));
-  const { nodes, edges } = opened ? statementsOf(opened, types, all) : overview(types, all, connectors);
+  const tapped = [
+    ...subscriptions.flatMap((one) => readBy(one, all)),
+    ...crossings.flatMap(({ comes, goes }) => typeIds([...comes, ...goes])),
+  ];
+  const { nodes, edges } = opened ? statementsOf(opened, types, all) : overview(types, all, connectors, tapped);
   const attach = (node: Node, ends: string[]) => {
     if (opened && !ends.length) return;
     nodes.push(node);
     ends.forEach((end) => edges.push(node.kind === "source" ? [node.id, end] : [end, node.id]));
   };
-  const entries = opened ? nodes : nodes.filter(({ kind }) => kind === "source");
+  const entries = opened ? nodes : nodes.filter(({ kind }) => kind !== "module");
   for (const connector of connectors) {
     const node = connectorNode(
       connector,
@@ -177,12 +219,21 @@ export function graphOf(
     );
   }
   for (const subscription of subscriptions.filter(({ id }) => !connectors.some((sink) => sink.subscription === id))) {
-    const { id, name, statement, delivery, pending, dead } = subscription;
-    const [label, href] = [name ?? statement ?? delivery.kind, `/notifications/subscriptions?id=${id}`];
+    const { id, name, statement, filters, delivery, pending, dead } = subscription;
+    const [label, href] = [
+      name ?? statement ?? (filters.join(" or ") || delivery.kind),
+      `/notifications/subscriptions?id=${id}`,
+    ];
     attach(
       { id, kind: "subscription", label, href, held: pending, hasFaults: dead > 0 },
       holders(nodes, readBy(subscription, all)),
     );
+  }
+  for (const crossing of crossings) {
+    const [comes, goes] = [holders(nodes, typeIds(crossing.comes)), holders(nodes, typeIds(crossing.goes))];
+    if (opened && !comes.length && !goes.length) continue;
+    nodes.push(crossingNode(crossing, opened));
+    edges.push(...joins([crossing.id], comes), ...joins(goes, [crossing.id]));
   }
   const ids = new Set(nodes.map(({ id }) => id));
   return { nodes, edges: edges.filter((ends) => ends.every((id) => ids.has(id))) };

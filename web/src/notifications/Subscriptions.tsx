@@ -10,7 +10,11 @@ import { DELIVERIES } from "./Subscribe";
 
 const KINDS = { ...DELIVERIES, connector: "Connector", jms: "JMS queue" };
 
-export const titleOf = ({ name, statement, template, epl }: Subscription) => name ?? statement ?? template ?? epl ?? "";
+export const titleOf = ({ name, statement, template, channel, epl }: Subscription) =>
+  name ?? statement ?? template ?? channel ?? epl ?? "";
+
+const originOf = ({ statement, template, channel, filters, epl }: Subscription) =>
+  filters.length ? `${channel} where ${filters.join(" or ")}` : (statement ?? template ?? channel ?? epl);
 
 function Failures({ route, count }: { route: string; count: number }) {
   const letters = usePages<Message>(`${route}/dead`, { limit: 20 }, { everyMs: 3000 });
@@ -41,12 +45,14 @@ function Failures({ route, count }: { route: string; count: number }) {
 }
 
 function Chosen({ subscription, onClose }: { subscription: Subscription; onClose: () => void }) {
-  const { id, statement, epl, delivery, oldest, dead } = subscription;
+  const { id, statement, epl, channel, filters, delivery, oldest, dead } = subscription;
   const route = path`/subscriptions/${id}`;
   const facts = {
     Id: id,
     Statement: statement,
     Query: epl,
+    Channel: channel,
+    Filters: filters.join("\n"),
     To: delivery.url ?? delivery.to,
     Connector: delivery.name,
     "Waiting since": oldest && dateTime(oldest),
@@ -100,7 +106,7 @@ export function Subscriptions({ from }: { from: Loading<Subscription[]> }) {
               classOf={(one) => (one === chosen ? "picked" : undefined)}
               columns={[
                 ["Name", titleOf],
-                ["Rows of", ({ statement, template, epl }) => statement ?? template ?? epl, "rest mono muted"],
+                ["Rows of", originOf, "rest mono muted"],
                 ["User", ({ user }) => user],
                 ["Delivery", ({ delivery }) => KINDS[delivery.kind]],
                 ["State", state],

@@ -5,6 +5,8 @@ const two = (part: number) => String(part).padStart(2, "0");
 
 export const number = (value: number) => numbers.format(value);
 export const counted = (count: number, noun: string) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const bytes = (count: number) =>
+  count < 1e3 ? `${count} B` : count < 1e6 ? `${number(count / 1e3)} kB` : `${number(count / 1e6)} MB`;
 /** With a capital, unless it begins with a URL. */
 export const sentence = (text: string) => text.replace(/^.(?![\w+]*:\/\/)/, (first) => first.toUpperCase());
 export const words = (name: string) => sentence(name.replaceAll("_", " "));
