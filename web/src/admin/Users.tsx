@@ -12,6 +12,7 @@ const MEANINGS = {
   publisher: "sends events, acts on incidents",
   consumer: "reads and subscribes",
   monitor: "reads the metrics",
+  link: "is another server",
 };
 
 /** An empty field stands for all types. A user who is allowed none has a dash. */
