@@ -37,7 +37,7 @@ export const Links = ({ crossings, chosen, onPick }: Props) => (
         ["State", ({ health }) => <HealthBadge health={health} />],
         ["Zone", ({ link }) => link?.zone],
         ["Servers", ({ link }) => link && number(link.servers), "number"],
-        ["Channels", summary, "rest muted"],
+        ["Flow", summary, "rest muted"],
         ...TRAFFIC,
         ...(chosen ? [] : FURTHER),
       ]}
