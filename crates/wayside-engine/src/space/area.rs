@@ -44,7 +44,12 @@ impl Area {
     pub fn widened(self, metres: f64) -> Option<Area> {
         let angle = (metres >= 0.0).then(|| (metres / RADIUS_M).min(std::f64::consts::PI))?;
         let reaches_pole = self.north.max(-self.south) + angle.to_degrees() > 89.999;
-        let x = if reaches_pole { 180.0 } else { (angle.sin() / self.narrowest()).asin().to_degrees() };
+        let x = match angle / self.narrowest() {
+            _ if reaches_pole => 180.0,
+            // Up to here the arcsine of a number exceeds it by less than this, and no sine exceeds its angle.
+            ratio @ ..0.01 => (ratio * 1.0001).to_degrees(),
+            _ => (angle.sin() / self.narrowest()).asin().to_degrees(),
+        };
         Some(Area::around(
             Rect::new((self.west, self.south), (self.east, self.north)),
             Coord { x, y: angle.to_degrees() },

@@ -57,9 +57,28 @@ impl Part {
                 let oriented = || area.orient(geo::orient::Direction::Default);
                 self.bands.get_or_init(|| Box::new(IntervalTreeMultiPolygon::new(&oriented().into()))).intersects(&at)
             }
+            Figure::Polygon(area) if let Some(is_inside) = plainly_contains(area, at.0) => is_inside,
             figure => each_kind!(figure, figure => figure.intersects(&at)),
         }
     }
+}
+
+/// `None` if the position is so near an edge that it takes exact arithmetic to tell.
+fn plainly_contains(area: &Polygon, at: Coord) -> Option<bool> {
+    let encloses = |ring: &LineString| {
+        let mut windings = 0;
+        for edge in ring.0.windows(2).filter(|edge| (edge[0].y - at.y) * (edge[1].y - at.y) <= 0.0) {
+            let (a, b) = (edge[0] - at, edge[1] - at);
+            let (left, right) = (a.x * b.y, a.y * b.x);
+            if (left - right).abs() <= 1e-15 * (left.abs() + right.abs()) {
+                return None;
+            }
+            let rise = i32::from(b.y > 0.0) - i32::from(a.y > 0.0);
+            windings += rise * i32::from((left > right) == (rise > 0));
+        }
+        Some(windings != 0)
+    };
+    area.interiors().iter().try_fold(encloses(area.exterior())?, |is_inside, hole| Some(is_inside && !encloses(hole)?))
 }
 
 pub struct Geometry {
