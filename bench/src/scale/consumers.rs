@@ -25,7 +25,7 @@ pub fn measure(size: Size) -> Result<Vec<Figure>> {
     let (subscriptions, mut shapes) = (network.consumers(), HashSet::new());
     let each_us = |started: Instant, count: usize| started.elapsed().as_secs_f64() * 1e6 / count as f64;
 
-    let started = Instant::now();
+    let (empty_mb, started) = (resident_mb()?, Instant::now());
     for (number, subscription) in subscriptions.iter().enumerate() {
         let (shape, values) = subscription.shape();
         if shapes.insert(shape) {
@@ -54,7 +54,8 @@ pub fn measure(size: Size) -> Result<Vec<Figure>> {
         Figure::new("undeploying one", undeploy_us, "µs"),
         Figure::new("matches of an event", matches as f64 / events.len() as f64, ""),
         Figure::new(format!("cost of an event with {count} subscriptions"), event_us, "µs").at_most(5.0),
-        Figure::new(format!("resident with {count} subscriptions"), full_mb, "MB").at_most(1000.0),
+        Figure::new(format!("growth of resident memory with {count} of them"), full_mb - empty_mb, "MB")
+            .at_most(1000.0),
     ])
 }
 

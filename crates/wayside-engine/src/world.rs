@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use jiff::tz::TimeZone;
 use wayside_event::{Row, RowBuilder, Value};
 
-use crate::expr::Env;
+use crate::expr::{Env, Native};
 use crate::store::Store;
 use crate::{Function, Limits, Options};
 
@@ -72,11 +72,13 @@ impl Slot {
 
     /// The value of the variable in this slot.
     pub fn get(self, env: &Env) -> Value {
-        env.world
-            .variables
-            .get(self.index)
-            .and_then(|all| all.get(self.partition(env)))
-            .map_or(Value::Null, |value| value.borrow().clone())
+        self.read(env).unwrap_or_default()
+    }
+
+    /// The same without a tag.
+    #[inline]
+    pub fn read<T: Native>(self, env: &Env) -> Option<T> {
+        T::of(&env.world.variables.get(self.index)?.get(self.partition(env))?.borrow())
     }
 
     /// Gives the variable in this slot its first value, and gives back what it had.

@@ -14,6 +14,7 @@ pub struct RowBuilder {
     schema: Option<Rc<Schema>>,
     slots: usize,
     present: u64,
+    /// The word of a null slot is whatever an earlier row left there.
     words: Vec<u64>,
     objects: Vec<Value>,
     text: String,
@@ -31,10 +32,17 @@ impl RowBuilder {
         self.slots = schema.fields.len();
         self.schema = Some(schema.clone());
         self.present = 0;
-        self.words.clear();
-        self.words.resize(self.slots + self.slots.saturating_sub(1) / 64, 0);
+        if self.slots > self.words.len().min(64) {
+            self.words.clear();
+            self.words.resize(self.word_count(), 0);
+        }
         self.objects.clear();
         self.text.clear();
+    }
+
+    #[inline]
+    fn word_count(&self) -> usize {
+        self.slots + self.slots.saturating_sub(1) / 64
     }
 
     #[inline]
@@ -115,6 +123,42 @@ impl RowBuilder {
         }
     }
 
+    /// Sets slots to those of another row: numbers and booleans, then texts. Each pair is a slot there and one here.
+    /// The slots here must still be null.
+    #[doc(hidden)]
+    pub fn copy_plain(&mut self, row: &Row, words: &[(u16, u16)], texts: &[(u16, u16)]) {
+        let (present, source, text) = row.parts();
+        if source.len().max(self.slots) > 64 {
+            let pairs = words.iter().map(|&(from, to)| (to.into(), row.long(from.into())));
+            pairs.for_each(|(to, word)| word.into_iter().for_each(|word| self.set_long(to, word)));
+            return self.copy_texts(row, texts);
+        }
+        let mut copy = |pairs: &[(u16, u16)], offset: u64| {
+            for &(from, to) in pairs {
+                self.words[..self.slots][usize::from(to)] =
+                    source.get(usize::from(from)).map_or(0, |word| word.wrapping_add(offset));
+                self.present |= (present.checked_shr(from.into()).unwrap_or(0) & 1) << to;
+            }
+        };
+        copy(words, 0);
+        // One copy of a short text, parts that nobody asked for included, costs less than one for each part.
+        if texts.len() > 1 && text.len() <= 48 {
+            copy(texts, (self.text.len() as u64) << 32);
+            self.text.push_str(text);
+        } else {
+            self.copy_texts(row, texts);
+        }
+    }
+
+    #[inline]
+    fn copy_texts(&mut self, row: &Row, texts: &[(u16, u16)]) {
+        for &(from, to) in texts {
+            if let Some(text) = row.text(from.into()) {
+                self.set_text(to.into(), text);
+            }
+        }
+    }
+
     /// Ends the row. Panics if none was started.
     #[inline]
     pub fn finish(&mut self) -> Row {
@@ -130,8 +174,8 @@ impl RowBuilder {
 
     #[inline]
     fn assemble(&mut self, has_origin: bool) -> Row {
-        let schema = self.schema.take().expect("a row was started");
-        Row::assemble(schema, self.present, &self.words, &mut self.objects, &self.text, has_origin)
+        let (schema, words) = (self.schema.take().expect("a row was started"), self.word_count());
+        Row::assemble(schema, self.present, &self.words[..words], &mut self.objects, &self.text, has_origin)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What has been worked out from a slot of a row, such as the shape in a text, kept for just as long as the row lives.
 //!
-//! Rows have no room for it, so it lies in a table beside them. A flag in the row says that it must tell the table when
-//! it goes.
+//! A row with a long text has room for one. Any other lies in a table beside the rows, and a flag in the row says that it
+//! must tell the table when it goes.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -21,6 +21,12 @@ impl Row {
     #[doc(hidden)]
     #[inline]
     pub fn memo<T: 'static, E>(&self, slot: usize, make: impl FnOnce() -> Result<Rc<T>, E>) -> Result<Rc<T>, E> {
+        if let Some((own, memo)) = self.own_memo().and_then(|memo| memo.get())
+            && *own == slot
+            && let Ok(known) = memo.clone().downcast()
+        {
+            return Ok(known);
+        }
         let key = (self.identity(), slot);
         if self.has_memo().get()
             && let Some(known) = MEMOS.with_borrow(|memos| memos.get(&key)?.clone().downcast().ok())
@@ -28,7 +34,8 @@ impl Row {
             return Ok(known);
         }
         let made = make()?;
-        if slot < self.schema().fields.len() {
+        let has_room = self.own_memo().is_some_and(|memo| memo.set((slot, made.clone())).is_ok());
+        if !has_room && slot < self.schema().fields.len() {
             self.has_memo().set(true);
             MEMOS.with_borrow_mut(|memos| memos.insert(key, made.clone()));
         }
@@ -57,10 +64,16 @@ mod tests {
 
     #[test]
     fn a_memo_is_made_once_and_goes_with_its_row() {
-        let row = Row::new(&Schema::new("E", [("text", Type::String)]), [("text", "a".into())]).unwrap();
-        let first = Rc::downgrade(&row.memo(0, || Ok::<_, ()>(Rc::new(1))).unwrap());
-        assert_eq!(row.clone().memo(0, || Ok::<_, ()>(Rc::new(2))), Ok(Rc::new(1)));
-        drop(row);
-        assert!(first.upgrade().is_none());
+        let schema = Schema::new("E", [("text", Type::String), ("other", Type::String)]);
+        for text in ["a".to_owned(), "a".repeat(200)] {
+            let row = Row::new(&schema, [("text", text.as_str().into())]).unwrap();
+            let memos = [0, 1].map(|slot| Rc::downgrade(&row.memo(slot, || Ok::<_, ()>(Rc::new(slot))).unwrap()));
+            for slot in [0, 1] {
+                assert_eq!(row.clone().memo(slot, || Ok::<_, ()>(Rc::new(2))), Ok(Rc::new(slot)));
+            }
+            assert_eq!(row.text(0), Some(&*text));
+            drop(row);
+            assert!(memos.iter().all(|memo| memo.upgrade().is_none()));
+        }
     }
 }

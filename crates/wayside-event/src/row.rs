@@ -8,7 +8,7 @@
 //!
 //! Word `i` is the slot of property `i`: an integer, the bits of a double, `offset << 32 | length` within the text,
 //! or an index into the objects. The header has the not-null bits of the first 64 slots; those of a wider row follow
-//! its slots, in further words.
+//! its slots, in further words. The last words of a row with a long text are the place of its first [`Memo`].
 //!
 //! Soundness rests on three facts, all established by [`Row::assemble`]: the header's counts describe the allocation,
 //! the text is UTF-8, and a not-null bit is only set for a slot that exists. A word is never trusted: reading a slot
@@ -16,7 +16,8 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
-use std::cell::Cell;
+use std::any::Any;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
@@ -35,11 +36,22 @@ struct Header {
     objects: u16,
     /// Whether the last object is the row that this one stands for.
     has_origin: bool,
-    /// Whether [`Row::memo`] keeps anything for it.
+    /// Whether [`Row::memo`] keeps anything for it elsewhere.
     has_memo: Cell<bool>,
 }
 
 const _: () = assert!(size_of::<Header>().is_multiple_of(8) && align_of::<Header>() <= 8 && align_of::<Value>() <= 8);
+
+/// A slot, and what [`Row::memo`] keeps for it.
+type Memo = OnceCell<(usize, Rc<dyn Any>)>;
+
+const _: () = assert!(size_of::<Memo>().is_multiple_of(8) && align_of::<Memo>() <= 8);
+
+/// The words that a row with so much text has for a [`Memo`]. Little is worked out from a short text.
+#[inline]
+fn memo_words(text_len: usize) -> usize {
+    if text_len >= 128 { size_of::<Memo>() / 8 } else { 0 }
+}
 
 /// An immutable event. Clones share it through a count that is not atomic, so a row stays on its thread.
 ///
@@ -49,7 +61,57 @@ pub struct Row(NonNull<Header>);
 #[inline]
 fn layout(words: usize, objects: usize, text_len: usize) -> Layout {
     let size = size_of::<Header>() + words * 8 + objects * size_of::<Value>() + text_len;
-    Layout::from_size_align(size, 8).expect("a row fits in memory")
+    Layout::from_size_align(size.next_multiple_of(8), 8).expect("a row fits in memory")
+}
+
+/// The memory of the small rows that were freed last, by size in words. An allocator would rather hand out blocks that
+/// have long left the processor's cache; these have not.
+struct Spares([Stack; 48]);
+
+/// Each block has the size of its stack, and begins with the address of the next.
+struct Stack {
+    top: Cell<Option<NonNull<u8>>>,
+    len: Cell<u32>,
+}
+
+thread_local! {
+    static SPARES: Spares = const { Spares([const { Stack { top: Cell::new(None), len: Cell::new(0) } }; 48]) };
+}
+
+impl Spares {
+    const MOST: u32 = 32;
+
+    #[inline]
+    fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
+        let Stack { top, len } = self.0.get(layout.size() / 8)?;
+        let block = top.get()?;
+        // SAFETY: `keep` wrote this, and nothing else has the block.
+        top.set(unsafe { block.cast().read() });
+        len.set(len.get() - 1);
+        Some(block)
+    }
+
+    /// Tells whether there was room. The block must be of this layout, which [`layout`] made, and out of use.
+    #[inline]
+    unsafe fn keep(&self, block: NonNull<u8>, layout: Layout) -> bool {
+        let stack = self.0.get(layout.size() / 8).filter(|stack| stack.len.get() < Spares::MOST);
+        let Some(Stack { top, len }) = stack else { return false };
+        // SAFETY: a block is at least a header long, and aligned for an address.
+        unsafe { block.cast().write(top.replace(Some(block))) };
+        len.set(len.get() + 1);
+        true
+    }
+}
+
+impl Drop for Spares {
+    fn drop(&mut self) {
+        for layout in (0..self.0.len()).flat_map(|words| Layout::from_size_align(words * 8, 8)) {
+            while let Some(block) = self.take(layout) {
+                // SAFETY: the block was allocated with the layout of its stack.
+                unsafe { alloc::dealloc(block.as_ptr(), layout) }
+            }
+        }
+    }
 }
 
 impl Row {
@@ -63,7 +125,7 @@ impl Row {
         text: &str,
         has_origin: bool,
     ) -> Row {
-        let slots = schema.fields.len();
+        let (slots, all_words) = (schema.fields.len(), words.len() + memo_words(text.len()));
         assert!(slots <= words.len() && (slots >= 64 || present >> slots == 0));
         let header = Header {
             schema,
@@ -71,21 +133,25 @@ impl Row {
             references: Cell::new(1),
             text_len: text.len().try_into().expect("a row holds less than 4 GiB of text"),
             slots: slots as u16,
-            words: words.len().try_into().expect("a type has at most Schema::MAX_FIELDS properties"),
+            words: all_words.try_into().expect("a type has at most Schema::MAX_FIELDS properties"),
             objects: objects.len().try_into().expect("a type has at most Schema::MAX_FIELDS properties"),
             has_origin,
             has_memo: Cell::new(false),
         };
-        let layout = layout(words.len(), objects.len(), text.len());
+        let layout = layout(all_words, objects.len(), text.len());
         // SAFETY: the layout is never empty and has room for each part at the offset written to. The objects are
         // moved: their vector forgets them.
         unsafe {
-            let Some(base) = NonNull::new(alloc::alloc(layout).cast::<Header>()) else {
+            let spare = SPARES.try_with(|spares| spares.take(layout)).ok().flatten();
+            let Some(base) = spare.or_else(|| NonNull::new(alloc::alloc(layout))).map(NonNull::cast::<Header>) else {
                 alloc::handle_alloc_error(layout)
             };
             base.write(header);
             let row = Row(base);
             ptr::copy_nonoverlapping(words.as_ptr(), row.words_ptr(), words.len());
+            if let Some(memo) = row.memo_ptr() {
+                memo.write(Memo::new());
+            }
             if !objects.is_empty() {
                 ptr::copy_nonoverlapping(objects.as_ptr(), row.objects_ptr(), objects.len());
                 objects.set_len(0);
@@ -109,6 +175,37 @@ impl Row {
     #[inline]
     fn words_ptr(&self) -> *mut u64 {
         self.0.as_ptr().wrapping_add(1).cast()
+    }
+
+    #[inline]
+    fn memo_ptr(&self) -> Option<*mut Memo> {
+        let words = memo_words(self.header().text_len as usize);
+        (words > 0).then(|| self.objects_ptr().cast::<u64>().wrapping_sub(words).cast())
+    }
+
+    #[inline]
+    pub(crate) fn own_memo(&self) -> Option<&Memo> {
+        // SAFETY: `assemble` wrote one here.
+        self.memo_ptr().map(|memo| unsafe { &*memo })
+    }
+
+    /// The first 64 not-null bits, the words without the memo, and the text.
+    #[inline]
+    pub(crate) fn parts(&self) -> (u64, &[u64], &str) {
+        let (header, text_len) = (self.header(), self.header().text_len as usize);
+        // SAFETY: `assemble` copied this many words, and a `str` of this length, here.
+        unsafe {
+            let words = slice::from_raw_parts(self.words_ptr(), usize::from(header.words) - memo_words(text_len));
+            (header.present, words, str::from_utf8_unchecked(slice::from_raw_parts(self.text_ptr(), text_len)))
+        }
+    }
+
+    /// A copy as another type, whose slots must be of the same types. `None` if it has objects, or more or fewer slots.
+    #[doc(hidden)]
+    pub fn copy_as(&self, schema: &Rc<Schema>) -> Option<Row> {
+        let (present, words, text) = self.parts();
+        (self.header().objects == 0 && usize::from(self.header().slots) == schema.fields.len())
+            .then(|| Row::assemble(schema.clone(), present, words, &mut Vec::new(), text, false))
     }
 
     #[inline]
@@ -138,9 +235,7 @@ impl Row {
 
     #[cold]
     fn wide_word(&self, slot: usize) -> Option<u64> {
-        // SAFETY: `assemble` put this many words here.
-        let words = unsafe { slice::from_raw_parts(self.words_ptr(), self.header().words.into()) };
-        let (slots, present) = words.split_at(self.header().slots.into());
+        let (slots, present) = self.parts().1.split_at(self.header().slots.into());
         let word = *slots.get(slot)?;
         (present.get(slot / 64 - 1)? >> (slot % 64) & 1 == 1).then_some(word)
     }
@@ -291,8 +386,13 @@ impl Row {
             if self.header().objects > 0 {
                 ptr::drop_in_place(ptr::slice_from_raw_parts_mut(self.objects_ptr(), self.header().objects.into()));
             }
+            if let Some(memo) = self.memo_ptr() {
+                ptr::drop_in_place(memo);
+            }
             ptr::drop_in_place(self.0.as_ptr());
-            alloc::dealloc(self.0.as_ptr().cast(), layout);
+            if SPARES.try_with(|spares| spares.keep(self.0.cast(), layout)) != Ok(true) {
+                alloc::dealloc(self.0.as_ptr().cast(), layout);
+            }
         }
     }
 }

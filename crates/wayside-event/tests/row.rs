@@ -351,3 +351,30 @@ fn counts_too_large_for_the_header_are_never_cut_short() {
     drop(builder);
     assert_eq!(counted.holders(), 0);
 }
+
+#[test]
+fn copying_many_slots_is_as_copying_each() {
+    let mut builder = RowBuilder::new();
+    for (slots, letters) in [(6, 1), (6, 60), (64, 0), (70, 3)] {
+        let field = |slot: u16| (format!("p{slot}"), if slot.is_multiple_of(2) { Type::Long } else { Type::String });
+        let schema = Schema::new("E", (0..slots).map(field));
+        let value = |slot: u16| match slot {
+            2 | 3 | 65 | 66 => Value::Null,
+            _ if slot.is_multiple_of(2) => i64::from(slot).into(),
+            _ => format!("{}{slot}", "é".repeat(letters)).into(),
+        };
+        builder.start(&schema);
+        (0..slots).for_each(|slot| builder.set(slot.into(), value(slot)));
+        let row = builder.finish();
+        assert_eq!(row.copy_as(&schema), Some(row.clone()));
+
+        // Each moves up by two, after a text that is there already.
+        let (words, texts): (Vec<_>, Vec<_>) =
+            (0..slots - 2).map(|slot| (slot, slot + 2)).partition(|(slot, _)| slot.is_multiple_of(2));
+        builder.start(&schema);
+        builder.set_text(1, "first");
+        builder.copy_plain(&row, &words, &texts);
+        let expected = [Value::Null, "first".into()].into_iter().chain((0..slots - 2).map(value));
+        assert!(builder.finish().values().eq(expected), "{slots} slots");
+    }
+}

@@ -1,10 +1,12 @@
 //! Groups: the accumulators of each `group by` key.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 use wayside_event::Row;
 
+use super::shown::Shown;
 use super::{Accumulator, AggregatePlan};
 use crate::data::Keyed;
 use crate::data::key::KeyBuf;
@@ -55,11 +57,18 @@ pub struct Groups {
     accumulators: Vec<Accumulator>,
     entered: u64,
     width: usize,
+    shown: Cell<Option<Box<Shown>>>,
 }
 
 impl Groups {
     fn new(level: &Level) -> Groups {
-        Groups { members: Keyed::default(), accumulators: Vec::new(), entered: 0, width: level.aggregates.len() }
+        Groups {
+            members: Keyed::default(),
+            accumulators: Vec::new(),
+            entered: 0,
+            width: level.aggregates.len(),
+            shown: Cell::default(),
+        }
     }
 
     #[inline]
@@ -95,6 +104,7 @@ impl Groups {
 
     #[inline]
     pub fn apply(&mut self, level: &Level, id: GroupId, scope: &Scope, entering: bool) {
+        self.shown.get_mut().iter_mut().for_each(|shown| shown.note_change(id));
         let (member, count) = (&mut self.members[id], level.aggregates.len());
         member.live = if entering { member.live + 1 } else { member.live.saturating_sub(1) };
         if let Some(arrivals) = &mut member.arrivals {
@@ -114,6 +124,7 @@ impl Groups {
 
     #[inline(never)]
     pub fn remove(&mut self, level: &Level, id: GroupId) {
+        self.shown.get_mut().iter_mut().for_each(|shown| shown.note_change(id));
         self.members.remove(id);
         let own = &mut self.accumulators[id as usize * level.aggregates.len()..];
         own.iter_mut().zip(&level.aggregates).for_each(|(accumulator, plan)| *accumulator = plan.start());
@@ -123,6 +134,18 @@ impl Groups {
     pub fn rank(&self, id: GroupId) -> u64 {
         let oldest = self.members[id].arrivals.as_ref().and_then(|arrivals| arrivals.front().copied());
         oldest.unwrap_or_else(|| self.members.sequence(id))
+    }
+
+    /// Shows the row of each group that has tuples, by rank. It asks `row` only for those that have changed since it last did.
+    pub fn show(&self, scope: &Scope, row: impl Fn(GroupId) -> Option<Row>, each: impl FnMut(&Row)) {
+        let mut shown = self.shown.take().unwrap_or_else(|| {
+            let mut shown = Box::<Shown>::default();
+            self.members.unordered().for_each(|(id, _)| shown.note_change(id));
+            shown
+        });
+        let is_live = |id: GroupId| self.members.contains(id) && self.members[id].live > 0;
+        shown.rows(|id| is_live(id).then(|| Some((self.rank(id), row(id)?)))?).for_each(each);
+        self.shown.set(Some(shown).filter(|_| !scope.world().has_failed()));
     }
 
     fn save(&self, out: &mut Writer) {
@@ -141,7 +164,7 @@ impl Groups {
             accumulators.extend(own);
             if fits { Ok(member) } else { Err(Damaged) }
         })?;
-        Ok(Groups { members, accumulators, entered, width: level.aggregates.len() })
+        Ok(Groups { members, accumulators, entered, width: level.aggregates.len(), shown: Cell::default() })
     }
 }
 

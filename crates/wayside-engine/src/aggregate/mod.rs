@@ -4,6 +4,7 @@ mod accumulator;
 mod bind;
 mod carry;
 mod groups;
+mod shown;
 
 pub use accumulator::{Accumulator, Function, ordered_bits};
 pub use bind::{Aggregates, Bound, NAMES, is_aggregate};

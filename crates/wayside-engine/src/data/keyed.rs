@@ -120,11 +120,11 @@ impl<T> Keyed<T> {
         self.entries[id as usize].sequence
     }
 
-    /// All ids, the oldest entry first. Costs a sort, of a list that is mostly in order.
+    /// All ids, the oldest entry first. Costs a sort.
     pub fn ids(&self) -> Vec<u32> {
-        let mut ids: Vec<u32> = self.unordered().map(|(id, _)| id).collect();
-        ids.sort_by_key(|&id| self.sequence(id));
-        ids
+        let mut ids: Vec<(u64, u32)> = self.entries.iter().map(|(id, entry)| (entry.sequence, id as u32)).collect();
+        ids.sort_unstable_by_key(|(sequence, _)| *sequence);
+        ids.into_iter().map(|(_, id)| id).collect()
     }
 
     /// All values, the oldest first.

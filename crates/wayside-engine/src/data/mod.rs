@@ -59,5 +59,8 @@ impl Delta {
     }
 }
 
+/// The rows that a search has found, which are mostly few.
+pub type Found = smallvec::SmallVec<[Row; 4]>;
+
 /// Rows in a stated order, from any kind of container.
 pub type Rows<'a> = Box<dyn DoubleEndedIterator<Item = &'a Row> + 'a>;

@@ -180,7 +180,7 @@ impl Engine {
             false => format!("{symbol} of `{module}` is used by {modules}; undeploy those first"),
             true => format!(
                 "{symbol} of `{module}` is used by the template {}; remove that first",
-                some_of(users.map(|(name, _)| name.as_str()))
+                some_of(users.map(|(name, _)| &**name))
             ),
         }))
     }
@@ -285,7 +285,7 @@ impl Engine {
     pub(super) fn launch(&mut self, module: &str, source: Source, plans: Vec<Rc<Plan>>) -> Vec<Rc<Statement>> {
         let spare = if matches!(source, Source::Text(_)) { SPARE_PLACES } else { 0 };
         let places = self.next_place..self.next_place + plans.len() as u64 + spare;
-        let (parameters, mut slots) = (source.parameters(), Vec::with_capacity(plans.len()));
+        let (parameters, mut slots) = (source.parameters(), smallvec::SmallVec::with_capacity(plans.len()));
         (self.next_place, self.effects.depth) = (places.end, 0);
         for ((position, plan), place) in plans.into_iter().enumerate().zip(places.clone()) {
             let info = describe(&plan, StatementId(self.next_id), module, position, plan.span);
@@ -295,7 +295,8 @@ impl Engine {
             slots.push(slot);
         }
         self.settle();
-        let statements = slots.iter().map(|slot| self.statements[*slot as usize].info.clone()).collect();
+        let statements =
+            slots.iter().map(|slot: &StatementSlot| self.statements[*slot as usize].info.clone()).collect();
         let sequence = self.next_sequence();
         self.modules.insert(module.into(), Box::new(Module { source, sequence, places, statements: slots }));
         statements

@@ -5,14 +5,15 @@
 
 use std::rc::Rc;
 
+use slab::Slab;
 use wayside_event::{Row, Schema};
 
-use super::filter_index::{Residual, Target};
-use super::{Engine, StatementSlot};
+use super::filter_index::Target;
+use super::{Deployed, Engine, StatementSlot};
 use crate::Error;
 use crate::catalog::{Declaration, TypeKind};
 use crate::expr::{Env, Scope, types};
-use crate::select::{Hit, Input};
+use crate::select::{Hit, Input, Residual};
 use crate::statement::{Change, Phase};
 use crate::world::{Failure, PartitionId, World};
 
@@ -32,10 +33,12 @@ fn passes(
     residual: &Residual,
     event: &Row,
     target: Target,
-    world: &World,
+    (world, statements): (&World, &Slab<Deployed>),
     failed: &mut Vec<(Target, Failure)>,
 ) -> bool {
-    let env = Env { parameters: residual.parameters.as_ref().unwrap_or(&world.absent), ..Env::global(world) };
+    let parameters =
+        if residual.reads_parameters { &statements[target.statement as usize].parameters } else { &world.absent };
+    let env = Env { parameters, ..Env::global(world) };
     let holds = residual.condition.holds(&Scope::new(&env, std::slice::from_ref(event)));
     world.take_failure().map(|failure| failed.push((target, failure))).is_none() && holds
 }
@@ -113,7 +116,10 @@ impl Engine {
                     event.partition.map_or(Reach::All, |(context, partition)| Reach::Partition(context, partition)),
                 );
             } else if let Some((variable, partition, new, old)) = self.world.assigned.get_mut().pop_front() {
-                self.run(self.filed[variable].owner, partition, &Input::Assigned(&new, &old));
+                let owner = self.filed[variable].owner;
+                if self.statements[owner as usize].listened {
+                    self.run(owner, partition, &Input::Assigned(&new, &old));
+                }
                 self.watchers.clone().into_iter().for_each(|slot| self.run_everywhere(slot, &Input::Variables));
             } else {
                 break;
@@ -131,7 +137,9 @@ impl Engine {
             event,
             #[inline(always)]
             |target @ Target { rank, statement, port }, residual| {
-                if residual.is_none_or(|residual| passes(residual, event, target, &self.world, &mut self.failed)) {
+                if residual.is_none_or(|residual| {
+                    passes(residual, event, target, (&self.world, &self.statements), &mut self.failed)
+                }) {
                     self.matched.push(Hit { rank, statement, port, row: event.clone() });
                 }
             },

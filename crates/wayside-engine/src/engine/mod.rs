@@ -22,6 +22,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use slab::Slab;
+use smallvec::SmallVec;
 use wayside_event::{Row, Schema};
 
 pub use self::declared::{Declared, Kind};
@@ -61,7 +62,7 @@ struct Deployed {
     /// How many more runs until its size is next held against the limit.
     runs_to_check: usize,
     /// For each port that has a correlation, the partitions by their key.
-    correlated: Vec<Keyed<Vec<PartitionId>>>,
+    correlated: Box<[Keyed<Vec<PartitionId>>]>,
 }
 
 /// What is filed under the number of a declaration.
@@ -82,7 +83,7 @@ struct Filed {
 enum Source {
     Text(Rc<str>),
     /// The name of a template, and the values of its parameters.
-    Instance(String, Row),
+    Instance(Rc<str>, Row),
 }
 
 struct Module {
@@ -91,7 +92,7 @@ struct Module {
     sequence: u64,
     /// The places of its statements in the order of deployment, and some to spare for those that an edit adds.
     places: Range<u64>,
-    statements: Vec<StatementSlot>,
+    statements: SmallVec<[StatementSlot; 2]>,
 }
 
 /// Runs EPL statements over events. See the [crate's documentation](crate) for an example.
@@ -107,7 +108,7 @@ pub struct Engine {
     sequence: u64,
     /// Boxed, since a table of a million can be half empty.
     modules: HashMap<String, Box<Module>>,
-    templates: HashMap<String, template::Defined>,
+    templates: HashMap<Rc<str>, template::Defined>,
     /// For each declaration, how many statements use it.
     use_counts: HashMap<Symbol, usize>,
     filed: Vec<Filed>,

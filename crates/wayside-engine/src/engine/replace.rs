@@ -176,7 +176,7 @@ impl Engine {
             unit.old_plans.iter().for_each(|plan| self.count_uses(plan, false));
             unit.plans.iter().for_each(|plan| self.count_uses(plan, true));
             let sequence = self.next_sequence();
-            if let Some(template) = self.templates.get_mut(name) {
+            if let Some(template) = self.templates.get_mut(name.as_str()) {
                 (template.plans, template.parameters) = (unit.plans.clone(), parameters.clone());
                 template.sequence = sequence;
             }

@@ -147,7 +147,7 @@ impl Engine {
         for (kind, name) in [(Unit::Module, module)].into_iter().chain(others) {
             let unit = match (kind, self.modules.get(name).map(|module| (&module.source, &module.statements))) {
                 (Unit::Module, Some((Source::Instance(template, _), _))) => {
-                    templates.get(template.as_str()).into_iter().for_each(|at| units[*at].modules.push(name.into()));
+                    templates.get(&**template).into_iter().for_each(|at| units[*at].modules.push(name.into()));
                     continue;
                 }
                 (Unit::Module, Some((Source::Text(text), slots))) => {

@@ -177,7 +177,7 @@ impl Engine {
         let statement = &mut self.statements[slot as usize];
         statement.runs_to_check = statement.runs_to_check.saturating_sub(1);
         if statement.runs_to_check == 0
-            || !self.effects.routed.is_empty()
+            || self.to_streams.len() + self.to_windows.len() > self.world.limits.partial_matches
             || self.effects.depth >= self.world.limits.cascade
         {
             self.check_limits(slot);
@@ -207,8 +207,12 @@ impl Engine {
     pub(super) fn enqueue(&mut self) {
         for (event, to_window) in self.effects.routed.drain(..) {
             let queue = if to_window { &mut self.to_windows } else { &mut self.to_streams };
-            let at = queue.iter().rposition(|queued| queued.precedence >= event.precedence).map_or(0, |at| at + 1);
-            queue.insert(at, event);
+            if queue.back().is_none_or(|last| last.precedence >= event.precedence) {
+                queue.push_back(event);
+            } else {
+                let at = queue.iter().rposition(|queued| queued.precedence >= event.precedence).map_or(0, |at| at + 1);
+                queue.insert(at, event);
+            }
         }
     }
 

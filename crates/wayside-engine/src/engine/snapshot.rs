@@ -87,17 +87,17 @@ impl Engine {
 
     /// The names of all modules and templates, each after those that it needs.
     pub(super) fn by_sequence(&self) -> Vec<(Unit, &str)> {
-        let modules = self.modules.iter().map(|(name, module)| (module.sequence, Unit::Module, name));
-        let templates = self.templates.iter().map(|(name, template)| (template.sequence, Unit::Template, name));
+        let modules = self.modules.iter().map(|(name, module)| (module.sequence, Unit::Module, &**name));
+        let templates = self.templates.iter().map(|(name, template)| (template.sequence, Unit::Template, &**name));
         let mut all: Vec<_> = modules.chain(templates).collect();
         all.sort_unstable_by_key(|(sequence, ..)| *sequence);
-        all.into_iter().map(|(_, unit, name)| (unit, name.as_str())).collect()
+        all.into_iter().map(|(_, unit, name)| (unit, name)).collect()
     }
 
     fn save_module(&self, module: &Module, out: &mut Writer) {
         match &module.source {
             Source::Text(text) => (MODULE, text.to_string()).save(out),
-            Source::Instance(template, values) => ((INSTANCE, template.clone()), values.clone()).save(out),
+            Source::Instance(template, values) => ((INSTANCE, template.to_string()), values.clone()).save(out),
         }
         (module.places.start, module.places.end).save(out);
         module.statements.iter().for_each(|slot| self.save_statement(*slot, out));
@@ -155,7 +155,7 @@ impl Engine {
                     return Err(Damaged.into());
                 }
                 template.instances += 1;
-                (template.plans.clone(), Source::Instance(text, values))
+                (template.plans.clone(), self.instance_of(&text, values))
             }
             _ => return Err(Damaged.into()),
         };
@@ -168,7 +168,7 @@ impl Engine {
         if end > PLACES / 2 || end.checked_sub(start).is_none_or(|room| room < plans.len() as u64) {
             return Err(Damaged);
         }
-        let (parameters, mut statements) = (source.parameters(), Vec::new());
+        let (parameters, mut statements) = (source.parameters(), smallvec::SmallVec::new());
         for ((position, plan), place) in plans.into_iter().enumerate().zip(start..) {
             let (id, (listened, suspended)) = Persist::load(input)?;
             if id >= self.next_id || self.slots.contains_key(&StatementId(id)) {

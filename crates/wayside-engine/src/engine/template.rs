@@ -107,7 +107,7 @@ impl Engine {
             .map_err(|problem| Error::Invalid(format!("the template `{template}` {problem}")))?;
         defined.instances += 1;
         let plans = defined.plans.clone();
-        let statements = self.launch(module, Source::Instance(template.into(), values), plans);
+        let statements = self.launch(module, self.instance_of(template, values), plans);
         Ok(Deployment { statements, warnings: Vec::new() })
     }
 
@@ -126,7 +126,7 @@ impl Engine {
     /// ```
     pub fn remove_template(&mut self, name: &str) -> Result<(), Error> {
         if self.template(name)?.instances > 0 {
-            let is_instance = |source: &Source| matches!(source, Source::Instance(template, _) if template == name);
+            let is_instance = |source: &Source| matches!(source, Source::Instance(template, _) if **template == *name);
             let instances = self.modules.iter().filter(|(_, module)| is_instance(&module.source));
             let names = super::deploy::some_of(instances.map(|(name, _)| name.as_str()));
             return Err(Error::Conflict(format!(
@@ -137,6 +137,14 @@ impl Engine {
             self.count_uses(&plan, false);
         }
         Ok(())
+    }
+
+    /// All instances share their template's name, which may be as long as its text.
+    pub(super) fn instance_of(&self, template: &str, values: Row) -> Source {
+        Source::Instance(
+            self.templates.get_key_value(template).map_or_else(|| template.into(), |(name, _)| name.clone()),
+            values,
+        )
     }
 
     pub(super) fn template(&mut self, name: &str) -> Result<&mut Defined, Error> {

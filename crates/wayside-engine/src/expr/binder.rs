@@ -114,6 +114,8 @@ pub struct Binder<'a> {
     pub is_in_aggregate: bool,
     /// Whether the condition of one of its windows may read a variable.
     pub has_watching_window: bool,
+    /// Whether it uses `prev` or its kin.
+    pub looks_into_window: bool,
     pub(super) frames: Vec<Frame>,
     /// Lambda parameters, the innermost last. A hidden one has an empty name.
     pub(super) locals: Vec<(String, Type)>,
@@ -147,6 +149,7 @@ impl<'a> Binder<'a> {
             hints: Default::default(),
             is_in_aggregate: false,
             has_watching_window: false,
+            looks_into_window: false,
             frames: vec![Frame::default()],
             locals: Vec::new(),
             calls: Vec::new(),

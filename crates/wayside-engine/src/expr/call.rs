@@ -1,13 +1,14 @@
 //! Calls: which kind of function a name is, and the functions that are part of the language itself.
 
+use std::cmp::Ordering;
+
 use wayside_epl::ast::{self, Arg, ExprKind};
 use wayside_epl::{Diagnostic, Span};
 use wayside_event::{Type, Value};
 
 use super::binder::Argument;
 use super::name::look_up;
-use super::{Binder, Checked, Expr, Reads, library, types};
-use crate::data;
+use super::{Binder, Checked, Expr, Native, Operand, Reads, library, natively, types};
 
 /// The functions of the language itself, for suggestions.
 pub const NAMES: [&str; 14] = [
@@ -35,6 +36,21 @@ pub fn arity(args: &[Arg], allowed: impl std::ops::RangeBounds<usize>, span: Spa
     let name = usage.split('(').next().unwrap_or(usage);
     let count = if args.len() == 1 { "1 argument".to_owned() } else { format!("{} arguments", args.len()) };
     Err(Diagnostic::new("bad-argument", span, format!("`{name}` cannot take {count}")).help(format!("write {usage}")))
+}
+
+fn coalesce<T: Native>(values: &[Expr]) -> Operand<T> {
+    let values: Box<[_]> = values.iter().map(T::compile).collect();
+    Operand::new(move |scope| values.iter().find_map(|value| value.get(scope)))
+}
+
+/// The least or the greatest; null if any is.
+fn extreme<T: Native>(values: &[Expr], better: Ordering) -> Operand<T> {
+    let values: Box<[_]> = values.iter().map(T::compile).collect();
+    Operand::new(move |scope| {
+        values[1..].iter().try_fold(values[0].get(scope)?, |best, value| {
+            value.get(scope).map(|value| if value.order(&best) == better { value } else { best })
+        })
+    })
 }
 
 impl Binder<'_> {
@@ -102,16 +118,11 @@ impl Binder<'_> {
             "coalesce" => {
                 arity(args, 2.., span, "coalesce(value, fallback, ...)")?;
                 let (ty, values) = self.alike(args, span, "the arguments of `coalesce`")?;
-                Ok(Expr::of_value(ty, move |scope| values.iter().find_map(|value| value.get(scope))))
+                Ok(natively!(ty, coalesce(&values)))
             }
             "min" | "max" => {
                 let (ty, values) = self.alike(args, span, &format!("the arguments of `{lower}`"))?;
-                let better = if lower == "min" { std::cmp::Ordering::Less } else { std::cmp::Ordering::Greater };
-                Ok(Expr::of_value(ty, move |scope| {
-                    values[1..].iter().try_fold(values[0].get(scope)?, |best, value| {
-                        value.get(scope).map(|value| if data::compare(&value, &best) == better { value } else { best })
-                    })
-                }))
+                Ok(natively!(ty, extreme(&values, if lower == "min" { Ordering::Less } else { Ordering::Greater })))
             }
             "current_timestamp" => arity(args, 0..=0, span, "current_timestamp()").map(|()| self.clock()),
             "istream" => {
@@ -159,9 +170,8 @@ impl Binder<'_> {
         }
     }
 
-    fn alike(&mut self, args: &[Arg], span: Span, what: &str) -> Checked<(Type, Vec<super::ValueFn>)> {
-        let (ty, values) = types::unify(self.bind_all(args.iter().map(|arg| &arg.value))?, span, what)?;
-        Ok((ty, values.iter().map(Expr::value).collect()))
+    fn alike(&mut self, args: &[Arg], span: Span, what: &str) -> Checked<(Type, Vec<Expr>)> {
+        types::unify(self.bind_all(args.iter().map(|arg| &arg.value))?, span, what)
     }
 
     fn exists(&mut self, property: &ast::Expr) -> Checked<Expr> {

@@ -3,13 +3,14 @@
 //! Constants and properties, the leaves of nearly every expression, are not closures but cases of [`Operand`], which
 //! the closure of the operator above them reads inline. So `speed > 70` is one call, with no tagged value on the way.
 
+use std::cmp::Ordering;
 use std::rc::Rc;
 
 use wayside_event::{Row, Type, Value};
 
-use super::Scope;
+use super::{Expr, Scope};
 use crate::data::key::{self, KeyBuf};
-use crate::data::{Ordered, Path, SortKey};
+use crate::data::{self, Ordered, Path, SortKey};
 
 /// The row that a property is read from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,8 +51,9 @@ impl Place {
         self.root == other.root && (inside || self.path == other.path)
     }
 
-    #[inline]
-    fn holder<'a>(&self, scope: &Scope<'a>) -> Option<&'a Row> {
+    /// The event that has the property. Inline, this would double the size of every operator.
+    #[inline(never)]
+    pub fn holder<'a>(&self, scope: &Scope<'a>) -> Option<&'a Row> {
         self.path.holder(self.root.row(scope)?)
     }
 }
@@ -59,35 +61,65 @@ impl Place {
 /// A type that an operand can give without a tag.
 pub trait Native: Clone + 'static {
     fn read(row: &Row, slot: usize) -> Option<Self>;
+
+    fn of(value: &Value) -> Option<Self>;
+
+    fn compile(expr: &Expr) -> Operand<Self>;
+
+    /// The order of [`data::compare`].
+    fn order(&self, other: &Self) -> Ordering;
 }
 
-impl Native for bool {
-    #[inline]
-    fn read(row: &Row, slot: usize) -> Option<bool> {
-        row.bool(slot)
-    }
+/// Implements [`Native`]. A row is `Type: compile, read, of, order;`.
+macro_rules! natives {
+    ($($ty:ty: $compile:expr, $read:expr, $of:expr, $order:expr;)*) => {$(
+        impl Native for $ty {
+            #[inline]
+            fn read(row: &Row, slot: usize) -> Option<$ty> {
+                $read(row, slot)
+            }
+
+            #[inline]
+            fn of(value: &Value) -> Option<$ty> {
+                $of(value)
+            }
+
+            fn compile(expr: &Expr) -> Operand<$ty> {
+                $compile(expr)
+            }
+
+            #[inline]
+            fn order(&self, other: &$ty) -> Ordering {
+                $order(self, other)
+            }
+        }
+    )*};
 }
 
-impl Native for i64 {
-    #[inline]
-    fn read(row: &Row, slot: usize) -> Option<i64> {
-        row.long(slot)
-    }
+natives! {
+    bool: Expr::bool, Row::bool, Value::as_bool, Ord::cmp;
+    i64: Expr::long, Row::long, Value::as_long, Ord::cmp;
+    f64: Expr::double, Row::double, Value::as_double,
+        |a: &f64, b: &f64| a.partial_cmp(b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
+    Value: Expr::value, |row: &Row, slot| Some(row.value(slot)).filter(|value| !value.is_null()),
+        |value: &Value| (!value.is_null()).then(|| value.clone()), data::compare;
 }
 
-impl Native for f64 {
-    #[inline]
-    fn read(row: &Row, slot: usize) -> Option<f64> {
-        row.double(slot)
-    }
+/// An [`Expr`] of some type, whose operand is written once for whichever [`Native`] type suits that.
+macro_rules! natively {
+    ($ty:expr, $operand:expr) => {{
+        use $crate::expr::{Code, Expr, Shape, types};
+        let ty: wayside_event::Type = $ty;
+        let code = match &ty {
+            wayside_event::Type::Bool => Code::Bool($operand),
+            ty if types::is_long_like(ty) => Code::Long($operand),
+            ty if ty.is_floating() => Code::Double($operand),
+            _ => Code::Value($operand),
+        };
+        Expr::new(ty, Shape::Code(code))
+    }};
 }
-
-impl Native for Value {
-    #[inline]
-    fn read(row: &Row, slot: usize) -> Option<Value> {
-        Some(row.value(slot)).filter(|value| !value.is_null())
-    }
-}
+pub(crate) use natively;
 
 pub type Closure<T> = Rc<dyn Fn(&Scope) -> Option<T>>;
 
@@ -100,8 +132,24 @@ pub enum Operand<T> {
         stream: u16,
         slot: u16,
     },
+    /// A slot of an event that is in a slot of a stream's row, as the tags of a pattern are.
+    Nested {
+        stream: u16,
+        event: u16,
+        slot: u16,
+    },
     Place(Rc<Place>),
     Closure(Closure<T>),
+}
+
+#[inline]
+fn nested<'a>(scope: &Scope<'a>, stream: u16, event: u16) -> Option<&'a Row> {
+    scope.rows.get(usize::from(stream))?.object(event.into())?.as_row()
+}
+
+#[inline(never)]
+fn read_nested<T: Native>(scope: &Scope, stream: u16, event: u16, slot: u16) -> Option<T> {
+    T::read(nested(scope, stream, event)?, slot.into())
 }
 
 pub type BoolFn = Operand<bool>;
@@ -119,6 +167,9 @@ impl<T: Native> Operand<T> {
             Root::Stream(stream) if place.path.through.is_empty() => {
                 Operand::Column { stream: stream as u16, slot: place.path.slot as u16 }
             }
+            Root::Stream(stream) if let [event] = place.path.through[..] => {
+                Operand::Nested { stream: stream as u16, event, slot: place.path.slot as u16 }
+            }
             _ => Operand::Place(Rc::new(place.clone())),
         }
     }
@@ -128,6 +179,7 @@ impl<T: Native> Operand<T> {
         match self {
             Operand::Constant(value) => value.clone(),
             Operand::Column { stream, slot } => T::read(scope.rows.get(usize::from(*stream))?, usize::from(*slot)),
+            &Operand::Nested { stream, event, slot } => read_nested(scope, stream, event, slot),
             Operand::Place(place) => T::read(place.holder(scope)?, place.path.slot),
             Operand::Closure(evaluate) => evaluate(scope),
         }
@@ -168,6 +220,7 @@ impl ValueFn {
         match self {
             Operand::Constant(value) => value.as_ref()?.as_str().map(str::as_bytes),
             Operand::Column { stream, slot } => scope.rows.get(usize::from(*stream))?.bytes(usize::from(*slot)),
+            &Operand::Nested { stream, event, slot } => nested(scope, stream, event)?.bytes(slot.into()),
             Operand::Place(place) => place.holder(scope)?.bytes(place.path.slot),
             Operand::Closure(_) => None,
         }
@@ -179,6 +232,7 @@ impl ValueFn {
         match self {
             Operand::Constant(value) => value.as_ref()?.as_str(),
             Operand::Column { stream, slot } => scope.rows.get(usize::from(*stream))?.text(usize::from(*slot)),
+            &Operand::Nested { stream, event, slot } => nested(scope, stream, event)?.text(slot.into()),
             Operand::Place(place) => place.holder(scope)?.text(place.path.slot),
             Operand::Closure(evaluate) => spare.insert(evaluate(scope)?).as_str(),
         }
@@ -197,7 +251,7 @@ pub enum Code {
 
 impl Code {
     /// Writes the value into a slot of its own type.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, scope: &Scope, row: &mut wayside_event::RowBuilder, slot: usize) -> Option<()> {
         match self {
             Code::Bool(code) => row.set_bool(slot, code.get(scope)?),
@@ -239,8 +293,8 @@ impl Code {
 pub struct KeyFn(Vec<Code>);
 
 impl KeyFn {
-    pub fn new<'a>(parts: impl IntoIterator<Item = &'a super::Expr>) -> KeyFn {
-        KeyFn(parts.into_iter().map(super::Expr::code).collect())
+    pub fn new<'a>(parts: impl IntoIterator<Item = &'a Expr>) -> KeyFn {
+        KeyFn(parts.into_iter().map(Expr::code).collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -251,6 +305,9 @@ impl KeyFn {
     pub fn get<'a>(&self, scope: &Scope<'a>, buffer: &'a mut KeyBuf) -> &'a [u8] {
         if let [Code::Text(Operand::Column { stream, slot })] = self.0[..] {
             return scope.rows.get(usize::from(stream)).and_then(|row| row.bytes(slot.into())).unwrap_or(key::NULL);
+        }
+        if let [Code::Text(Operand::Nested { stream, event, slot })] = self.0[..] {
+            return nested(scope, stream, event).and_then(|row| row.bytes(slot.into())).unwrap_or(key::NULL);
         }
         if let [Code::Text(Operand::Place(place))] = &self.0[..] {
             return place.holder(scope).and_then(|row| row.bytes(place.path.slot)).unwrap_or(key::NULL);

@@ -67,6 +67,20 @@ pub fn values(comparison: Comparison, a: &Value, b: &Value) -> Option<bool> {
 pub fn compile(comparison: Comparison, left: &Expr, right: &Expr) -> BoolFn {
     let known = |ty: &Type| !matches!(ty, Type::Any | Type::Null | Type::Decimal);
     match (left.code(), right.code()) {
+        (value, _) if matches!(comparison, Is | IsNot) && right.as_constant().is_some_and(Value::is_null) => {
+            let wanted = comparison == Is;
+            match value {
+                Code::Bool(value) => Operand::new(move |scope| Some(value.get(scope).is_none() == wanted)),
+                Code::Long(value) => Operand::new(move |scope| Some(value.get(scope).is_none() == wanted)),
+                Code::Double(value) => Operand::new(move |scope| Some(value.get(scope).is_none() == wanted)),
+                Code::Text(text) => Operand::new(move |scope| Some(text.text(scope, &mut None).is_none() == wanted)),
+                Code::Value(value) => Operand::new(move |scope| Some(value.value(scope).is_null() == wanted)),
+            }
+        }
+        (Code::Text(a), Code::Text(b)) if matches!(comparison, Is | IsNot) => {
+            let wanted = comparison == Is;
+            Operand::new(move |scope| Some((a.text(scope, &mut None) == b.text(scope, &mut None)) == wanted))
+        }
         _ if matches!(comparison, Is | IsNot) || !known(&left.ty) || !known(&right.ty) => {
             general(comparison, left, right)
         }

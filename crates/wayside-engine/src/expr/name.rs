@@ -6,7 +6,7 @@ use wayside_epl::ast::{self, ExprKind};
 use wayside_epl::{Diagnostic, Span};
 use wayside_event::{Field, Schema, Type, Value};
 
-use super::{Binder, Checked, Expr, Place, Reads, Root, Shape, library};
+use super::{Binder, Checked, Expr, Native, Operand, Place, Reads, Root, Shape, library, natively};
 use crate::data::Path;
 
 /// A property of an event or an entry of a map, found by name when it is needed. `None` if there is no such name.
@@ -35,7 +35,7 @@ impl Expr {
             }
             _ => {
                 let event = self.value();
-                Expr::of_value(ty.clone(), move |scope| Some(event.get(scope)?.as_row()?.value(slot))).shape
+                natively!(ty.clone(), Operand::new(move |scope| Native::read(event.get(scope)?.as_row()?, slot))).shape
             }
         };
         Expr { ty, shape, reads: self.reads, span: self.span }
@@ -178,7 +178,7 @@ impl Binder<'_> {
             }
             self.depends(Reads::VOLATILE | if variable.slot.scoped { Reads::PARTITION } else { 0 });
             let slot = variable.slot;
-            return Ok(Some(Expr::of_value(variable.ty.clone(), move |scope| Some(slot.get(scope.env)))));
+            return Ok(Some(natively!(variable.ty.clone(), Operand::new(move |scope| slot.read(scope.env)))));
         }
         if let Some(context) = self.context.clone().filter(|_| name == "context") {
             self.depends(Reads::PARTITION);

@@ -5,7 +5,7 @@ use wayside_epl::{Diagnostic, Span};
 use wayside_event::{Schema, Type, Value};
 
 use super::cast::text_of;
-use super::{Binder, BoolFn, Checked, Code, Expr, Operand, Scope, Shape, compare, types};
+use super::{Binder, BoolFn, Checked, Code, Expr, Operand, Scope, Shape, compare, natively, types};
 use crate::select::Projection;
 
 /// `and` (when `decisive` is false) or `or` (when true), in three-valued logic.
@@ -46,18 +46,19 @@ pub fn arithmetic(operator: Arithmetic, left: &Expr, right: &Expr) -> Expr {
         Type::Decimal => return decimal_arithmetic(operator, left, right),
         Type::Int | Type::Long => {
             let (a, b) = (left.long(), right.long());
-            let code = match operator {
-                Arithmetic::Add => both(a, b, i64::wrapping_add),
-                Arithmetic::Subtract => both(a, b, i64::wrapping_sub),
-                Arithmetic::Multiply => both(a, b, i64::wrapping_mul),
+            let unused_bits = if ty == Type::Int { 32 } else { 0 };
+            let wrap = move |value: i64| value << unused_bits >> unused_bits;
+            Code::Long(match operator {
+                Arithmetic::Add => both(a, b, move |a, b| wrap(a.wrapping_add(b))),
+                Arithmetic::Subtract => both(a, b, move |a, b| wrap(a.wrapping_sub(b))),
+                Arithmetic::Multiply => both(a, b, move |a, b| wrap(a.wrapping_mul(b))),
                 Arithmetic::Divide | Arithmetic::Modulo => {
                     Operand::new(move |scope| match (a.get(scope)?, b.get(scope)?) {
                         (a, 0) => scope.fail(format!("{a} % 0 has no value")),
                         (a, b) => Some(a.wrapping_rem(b)),
                     })
                 }
-            };
-            Code::Long(if ty == Type::Int { code.map(|value| Some((value as i32).into())) } else { code })
+            })
         }
         _ => {
             let side = |side: &Expr| types::convert(side.clone(), &ty).double();
@@ -93,7 +94,8 @@ fn decimal_arithmetic(operator: Arithmetic, left: &Expr, right: &Expr) -> Expr {
 }
 
 /// The value of the first branch whose condition holds.
-fn choose<T: super::code::Native>(conditions: Vec<BoolFn>, results: Vec<Operand<T>>) -> Operand<T> {
+fn choose<T: super::code::Native>(conditions: Vec<BoolFn>, results: &[Expr]) -> Operand<T> {
+    let results: Box<[_]> = results.iter().map(T::compile).collect();
     Operand::new(move |scope| {
         let branch = conditions.iter().position(|condition| condition.holds(scope)).unwrap_or(conditions.len());
         results.get(branch)?.get(scope)
@@ -166,12 +168,7 @@ impl Binder<'_> {
         }
         let results = self.bind_all(branches.iter().map(|(_, then)| then).chain(otherwise))?;
         let (ty, results) = types::unify(results, span, "the results of `case`")?;
-        let code = match results[0].code() {
-            Code::Long(_) => Code::Long(choose(conditions, results.iter().map(Expr::long).collect())),
-            Code::Double(_) => Code::Double(choose(conditions, results.iter().map(Expr::double).collect())),
-            _ => Code::Value(choose(conditions, results.iter().map(Expr::value).collect())),
-        };
-        Ok(Expr::new(ty, Shape::Code(code)))
+        Ok(natively!(ty, choose(conditions, &results)))
     }
 
     pub(super) fn array(&mut self, items: &[ast::Expr]) -> Checked<Expr> {

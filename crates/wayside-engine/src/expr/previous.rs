@@ -43,6 +43,7 @@ impl Binder<'_> {
                 .help("give the stream a window such as #length(2) and use it outside the filter, or use `prior`"));
         };
         self.depends(Reads::STATE);
+        self.looks_into_window = true;
         let (ty, value, order) = (value.ty.clone(), value.value(), window.traits().order);
         let read = move |scope: &Scope, row: &Row| scope.replacing(stream, row, |scope| value.value(scope));
         let is_in_aggregate = self.is_in_aggregate;

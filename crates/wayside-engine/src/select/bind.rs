@@ -123,7 +123,18 @@ impl Binder<'_> {
             .store()
             .filter(|_| self.is_on_demand)
             .map(|store| self.lookup(&condition, 0, |reads| reads.streams == 0, Some(store)));
+        let holds_back = output.is_some() || into_table.is_some() || self.hints.reclaim.is_some() || result.arranges();
+        let is_simple = !(holds_back || result.wants_old || self.world.plain) && result.aggregation.levels.is_empty();
+        let direct = match &sources[..] {
+            [SourcePlan { origin: Origin::Events(port), contained: None, window: None, prior: None, .. }]
+                if is_simple =>
+            {
+                Some(*port)
+            }
+            _ => None,
+        };
         let plan = SelectPlan {
+            direct,
             sources,
             join,
             condition: condition.bool(),

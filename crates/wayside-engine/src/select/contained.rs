@@ -7,6 +7,7 @@ use wayside_epl::ast;
 use wayside_event::{Row, Schema, Type, Value};
 
 use super::Projection;
+use crate::data::Found;
 use crate::expr::{Binder, BoolFn, Checked, Expr, Frame, Scope, StreamName, ValueFn, types};
 
 /// The expressions see the innermost event as stream 0, and those that contain it as the further streams.
@@ -21,7 +22,7 @@ pub struct Contained {
 impl Contained {
     pub fn unpack(&self, rows: &[Row], scope: &Scope) -> Vec<Row> {
         let mut out = Vec::new();
-        rows.iter().for_each(|row| self.descend(&mut vec![row.clone()], scope, &mut out));
+        rows.iter().for_each(|row| self.descend(&mut Found::from(std::slice::from_ref(row)), scope, &mut out));
         out
     }
 
@@ -36,7 +37,7 @@ impl Contained {
         })
     }
 
-    fn descend(&self, tuple: &mut Vec<Row>, scope: &Scope, out: &mut Vec<Row>) {
+    fn descend(&self, tuple: &mut Found, scope: &Scope, out: &mut Vec<Row>) {
         let Some((events, condition)) = self.levels.get(tuple.len() - 1) else {
             return out.push(
                 self.select.as_ref().map_or_else(|| tuple[0].clone(), |select| self.project(select, tuple, scope)),
@@ -57,14 +58,11 @@ impl Contained {
             .iter()
             .enumerate()
             .filter_map(|(level, part)| part.row(&scope.with(&tuple[select.len() - 1 - level..])));
-        let values: Vec<Value> = parts.flat_map(|part| part.values().collect::<Vec<_>>()).collect();
+        let parts: Found = parts.collect();
         scope.world().build(|row| {
             row.start(&self.schema);
-            values
-                .into_iter()
-                .take(self.schema.fields.len())
-                .enumerate()
-                .for_each(|(slot, value)| row.set(slot, value));
+            let values = parts.iter().flat_map(Row::values).take(self.schema.fields.len());
+            values.enumerate().for_each(|(slot, value)| row.set(slot, value));
             row.finish()
         })
     }

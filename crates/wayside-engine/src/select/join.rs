@@ -6,14 +6,13 @@
 
 use std::rc::Rc;
 
-use smallvec::SmallVec;
 use wayside_epl::Diagnostic;
 use wayside_epl::ast::{self, JoinKind};
 use wayside_event::{Row, Type};
 
 use super::{Input, Lookup, Origin, SourcePlan, SourceState};
 use crate::data::persist::record;
-use crate::data::{Delta, Indexes, RowList};
+use crate::data::{Delta, Found, Indexes, RowList};
 use crate::expr::{Binder, BoolFn, Checked, Expr, Place, Root, Scope, Shape};
 use crate::store::StorePlan;
 use crate::window::Removal;
@@ -60,6 +59,8 @@ pub struct JoinPlan {
     /// For each stream, the part of an inner join's condition that one row can fail by itself. Such a row neither looks
     /// for partners nor is found.
     admits: Vec<BoolFn>,
+    /// The part of `where` that the tuples have yet to pass.
+    pub unchecked: BoolFn,
     /// Whether anything depends on the tuples that leave.
     pub gives_old: bool,
     /// A bit for each `unidirectional` stream.
@@ -70,7 +71,6 @@ pub struct JoinPlan {
     is_self_join: bool,
 }
 
-type Found = SmallVec<[Row; 4]>;
 type Emit<'a> = &'a mut dyn FnMut(&mut [Row]);
 
 struct Search<'a> {
@@ -86,7 +86,9 @@ impl Search<'_> {
         match (&self.plan.stores[stream], self.sides.get(stream)) {
             (Some((store, filter)), _) => {
                 store.find(lookup, scope, found);
-                found.retain(|row| filter.holds(&scope.of(row)));
+                if !filter.is_true() {
+                    found.retain(|row| filter.holds(&scope.of(row)));
+                }
             }
             (None, Some(side)) => {
                 let admitted = || side.rows.iter().filter(move |row| self.plan.admits(stream, row, self.scope));
@@ -342,7 +344,7 @@ impl Binder<'_> {
                 check: BoolFn::TRUE,
             }
         };
-        let mut admits = Vec::new();
+        let (mut admits, mut unchecked) = (Vec::new(), condition.bool());
         let strategy = if is_outer {
             let link = |stream: usize| {
                 let on = &ons[stream];
@@ -371,6 +373,9 @@ impl Binder<'_> {
                 .flat_map(Expr::conjuncts)
                 .chain(condition.conjuncts().into_iter().filter(is_early))
                 .collect();
+            if !self.world.plain {
+                unchecked = Expr::all(condition.conjuncts().into_iter().filter(|part| !is_early(part))).bool();
+            }
             let own = |part: &Expr, stream: usize| {
                 own_test(part, stream).filter(|_| stores[stream].is_none() && !self.world.plain)
             };
@@ -406,7 +411,7 @@ impl Binder<'_> {
         let unbounded =
             sources.iter().enumerate().map(|(at, source)| u64::from(source.removal() == Removal::Never) << at);
         let unkept = if is_self_join { 0 } else { unbounded.sum::<u64>() | unidirectional };
-        Ok(JoinPlan { strategy, stores, admits, gives_old: true, unidirectional, unkept, is_self_join })
+        Ok(JoinPlan { strategy, stores, admits, unchecked, gives_old: true, unidirectional, unkept, is_self_join })
     }
 }
 

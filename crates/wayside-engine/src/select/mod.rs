@@ -22,7 +22,7 @@ use std::rc::Rc;
 pub use carry::{SelectRecipe, SourceRecipe, Stream, SubqueryRecipe};
 pub use contained::Contained;
 pub use lookup::Lookup;
-pub use port::{AccessPath, Hit, Number, Port, PortId, Range};
+pub use port::{AccessPath, Hit, Number, Port, PortId, Range, Residual};
 pub use projection::{Destination, Projection};
 pub use reclaim::{Reclaim, Sweep};
 pub use result::{Batch, ResultPlan};
@@ -80,6 +80,8 @@ pub struct SelectPlan {
     output: Option<Box<OutputPlan>>,
     reclaim: Option<Box<Reclaim>>,
     delivery: Delivery,
+    /// The port of a statement that keeps nothing, and gives at most a row for each event.
+    direct: Option<PortId>,
 }
 
 pub struct SelectState {
@@ -105,8 +107,9 @@ impl SelectPlan {
         if !self.condition.is_true() && !delta.is_empty() {
             delta.forced = false;
             let scope = Scope { sources: &state.sources, ..*scope };
-            self.result.retain(&mut delta.new, &self.condition, &scope, false);
-            self.result.retain(&mut delta.old, &self.condition, &scope, true);
+            let condition = self.join.as_ref().map_or(&self.condition, |join| &join.unchecked);
+            self.result.retain(&mut delta.new, condition, &scope, false);
+            self.result.retain(&mut delta.old, condition, &scope, true);
         }
         !delta.is_empty()
     }
@@ -177,6 +180,24 @@ impl SelectPlan {
         let has_no_use = |level: &Level| level.aggregates.is_empty() && !self.result.lists_groups;
         if self.into_table.is_none() || !locals.is_empty() || !levels.iter().all(has_no_use) {
             self.result.visit(aggregation, delta, scope, |_| {});
+        }
+    }
+
+    /// All that a [`direct`](SelectPlan::direct) statement does.
+    #[inline(never)]
+    fn pass_on(&self, event: &Scope, effects: &mut Effects) {
+        event.world().is_taken.set(true);
+        let destination = self.delivery.insert.as_ref().map(|(destination, _)| destination);
+        if self.condition.holds(event)
+            && (destination.is_some() || effects.is_listened())
+            && let Some(row) = self.result.row(event)
+        {
+            if effects.is_listened() {
+                effects.reported.push((row.clone(), false));
+            }
+            if let Some(destination) = destination {
+                destination.insert(row, event, effects);
+            }
         }
     }
 
@@ -281,6 +302,9 @@ impl Body for SelectPlan {
     #[inline(always)]
     fn handle(&self, state: &mut SelectState, input: &Input, scope: &Scope, effects: &mut Effects) {
         match input {
+            Input::Event([.., hit]) if self.direct == Some(hit.port) && !scope.world().is_tracing() => {
+                return self.pass_on(&scope.of(&hit.row), effects);
+            }
             // At one instant, rows leave a window before the output goes out; in a join, as in Esper, after it.
             Input::Timer
                 if state.output.as_ref().is_some_and(|output| output.due() <= scope.now())
@@ -321,6 +345,9 @@ impl Body for SelectPlan {
 
     #[inline(always)]
     fn due(&self, state: &SelectState, _: &Scope) -> i64 {
+        if self.direct.is_some() {
+            return NEVER;
+        }
         self.sources_due(state).min(state.output.as_ref().map_or(NEVER, |output| output.due()))
     }
 

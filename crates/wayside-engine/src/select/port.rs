@@ -47,8 +47,21 @@ pub struct AccessPath {
     pub near: Option<Box<(Location, Sought)>>,
     /// Whether the residual holds for any event that is strictly inside the ranges.
     pub is_all_ranges: bool,
-    /// What is left to check of an event that the path has found.
-    pub residual: BoolFn,
+    pub residual: Option<Rc<Residual>>,
+}
+
+/// What is left to check of an event that a path has found. All instances of a template share it.
+pub struct Residual {
+    pub condition: BoolFn,
+    pub reads_parameters: bool,
+}
+
+impl Residual {
+    fn of(conditions: Vec<Expr>) -> Option<Rc<Residual>> {
+        let all = Expr::all(conditions);
+        let residual = Residual { condition: all.bool(), reads_parameters: all.reads.has(Reads::PARAMETER) };
+        (!residual.condition.is_true()).then(|| Rc::new(residual))
+    }
 }
 
 pub struct Port {
@@ -134,7 +147,7 @@ fn access_path(conditions: Vec<Expr>) -> AccessPath {
     let split = |near: Near| near.split(|part| part.path_in(0).cloned(), |part| part.reads.is_fixed());
     let near = residual.iter().filter_map(Near::of).find_map(split).map(Box::new);
     let prefixes = residual.iter().filter_map(prefix).collect();
-    AccessPath { hashed, prefixes, ranges, near, is_all_ranges, residual: Expr::all(residual).bool() }
+    AccessPath { hashed, prefixes, ranges, near, is_all_ranges, residual: Residual::of(residual) }
 }
 
 impl AccessPath {
@@ -195,7 +208,7 @@ impl Binder<'_> {
                 ranges: Vec::new(),
                 near: None,
                 is_all_ranges: false,
-                residual: Expr::all(early).bool(),
+                residual: Residual::of(early),
             }],
             false => access_paths(early),
         };

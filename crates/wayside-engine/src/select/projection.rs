@@ -7,7 +7,7 @@ use wayside_epl::{Diagnostic, Span};
 use wayside_event::{Row, Schema, Type};
 
 use crate::catalog::{Declaration, EventType, TypeKind, check_names};
-use crate::expr::{Binder, Checked, Code, Expr, LongFn, Root, Scope, Shape, ValueFn, types, unknown_property};
+use crate::expr::{Binder, Checked, Expr, Fill, LongFn, Place, Root, Scope, Shape, ValueFn, types, unknown_property};
 use crate::statement::{Effects, Routed};
 use crate::store::{Edit, StorePlan};
 
@@ -17,8 +17,8 @@ pub enum Projection {
     Stream(usize),
     /// An event that an expression gives.
     Event(ValueFn),
-    /// A new row, with the code of each slot that is set.
-    Columns(Rc<Schema>, Box<[(usize, Code)]>),
+    /// A new row; and, if that is just another event under a new name, one of that event's properties.
+    Columns(Rc<Schema>, Fill, Option<Box<Place>>),
     /// What another projection gives, as an event of a variant type.
     Variant(Box<Projection>, Rc<Schema>),
 }
@@ -26,7 +26,10 @@ pub enum Projection {
 impl Projection {
     /// Each expression must have the type of its slot.
     pub fn columns<'a>(schema: &Rc<Schema>, columns: impl Iterator<Item = (usize, &'a Expr)>) -> Projection {
-        Projection::Columns(schema.clone(), columns.map(|(slot, column)| (slot, column.code())).collect())
+        let mut fill = Fill::default();
+        columns.for_each(|(slot, column)| fill.add(slot, column.code()));
+        let whole = fill.whole(schema.fields.len()).cloned().map(Box::new);
+        Projection::Columns(schema.clone(), fill, whole)
     }
 
     /// `None` if the event to pass on is missing.
@@ -35,11 +38,14 @@ impl Projection {
         match self {
             Projection::Stream(stream) => scope.rows.get(*stream).filter(|row| !row.is_absent()).cloned(),
             Projection::Event(event) => event.get(scope)?.as_row().cloned(),
-            Projection::Columns(schema, columns) => Some(scope.world().build(|row| {
+            Projection::Columns(schema, _, Some(whole))
+                if let Some(copy) = whole.holder(scope).and_then(|event| event.copy_as(schema)) =>
+            {
+                Some(copy)
+            }
+            Projection::Columns(schema, columns, _) => Some(scope.world().build(|row| {
                 row.start(schema);
-                for (slot, code) in columns {
-                    code.write(scope, row, *slot);
-                }
+                columns.write(scope, row);
                 row.finish()
             })),
             Projection::Variant(inner, schema) => Some(types::stand_in(&inner.row(scope)?, schema)),

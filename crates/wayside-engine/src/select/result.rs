@@ -13,7 +13,7 @@ use super::Projection;
 use crate::aggregate::{Accumulator, AggregatePlan, Aggregation, AggregationPlan, GroupId, Member};
 use crate::data::key::{self, KeyBuf};
 use crate::data::persist::record;
-use crate::data::{Delta, Keyed, SortKey};
+use crate::data::{Delta, Found, Keyed, SortKey};
 use crate::expr::{BoolFn, Expr, Group, LongFn, Scope, SortFn};
 
 #[derive(Clone)]
@@ -52,7 +52,7 @@ impl Batch {
         }
     }
 
-    pub fn into_rows(self) -> Vec<Row> {
+    pub fn into_rows<C: FromIterator<Row>>(self) -> C {
         self.new.into_iter().map(|item| item.row).collect()
     }
 }
@@ -81,6 +81,8 @@ pub struct ResultPlan {
     pub wants_old: bool,
     /// Whether the groups can be listed without the tuples.
     pub lists_groups: bool,
+    /// Whether a group's row stays the same while the group does, and is wanted again and again.
+    pub reuses_rows: bool,
     pub having: BoolFn,
     /// The same, to explain and trace.
     pub having_checked: Box<Expr>,
@@ -99,6 +101,9 @@ impl ResultPlan {
 
     /// Keeps the tuples for which a condition holds.
     pub fn retain(&self, tuples: &mut Vec<Row>, condition: &BoolFn, scope: &Scope, leaving: bool) {
+        if condition.is_true() {
+            return;
+        }
         let (width, group, mut kept) = (self.width, Group { leaving, ..Group::default() }, 0);
         for start in (0..tuples.len()).step_by(width) {
             if condition.holds(&Scope { rows: &tuples[start..start + width], group: Some(&group), ..*scope }) {
@@ -303,6 +308,14 @@ impl ResultPlan {
                         }
                     }
                 }
+                None if self.reuses_rows && !scope.world().is_tracing() => {
+                    let groups = &state.levels[at];
+                    let row = |id: GroupId| {
+                        let group = self.group(state, at, groups.accumulators(id), false);
+                        self.row(&Scope { rows: &groups.members[id].tuple, group: Some(&group), ..*scope })
+                    };
+                    groups.show(scope, row, |row| batch.new.push(Item { row: row.clone(), order: SortKey::new() }));
+                }
                 None => {
                     let groups = &state.levels[at];
                     let row = |(id, member): (GroupId, &Member)| {
@@ -325,11 +338,30 @@ impl ResultPlan {
     }
 
     /// The rows that these tuples give on their own, as in a query.
-    pub fn once(&self, tuples: Vec<Row>, scope: &Scope) -> Vec<Row> {
-        let (mut state, mut batch) = (self.aggregation.start(), Batch::default());
-        self.produce(&mut state, &Delta { new: tuples, old: Vec::new(), forced: true }, scope, &mut batch);
-        self.finish(&mut batch, scope);
-        batch.into_rows()
+    pub fn once(&self, tuples: &[Row], scope: &Scope) -> Found {
+        let each = || tuples.chunks(self.width).map(|rows| scope.with(rows));
+        let is_simple = !self.arranges() && self.aggregation.locals.is_empty() && !scope.world().plain;
+        match &self.aggregation.levels[..] {
+            [] if is_simple => each().filter_map(|tuple| self.row(&Scope { group: None, ..tuple })).collect(),
+            [level] if is_simple && self.per_group && level.key.is_empty() => {
+                let mut accumulators: SmallVec<[_; 2]> = level.aggregates.iter().map(AggregatePlan::start).collect();
+                each().for_each(|tuple| AggregatePlan::apply_all(&level.aggregates, &mut accumulators, &tuple, true));
+                let group = Group { accumulators: &accumulators, rolled_up: level.rolled_up, ..Group::default() };
+                let rows = tuples.get(..self.width).unwrap_or_default();
+                self.row(&Scope { rows, group: Some(&group), ..*scope }).into_iter().collect()
+            }
+            _ => {
+                let (mut state, mut batch) = (self.aggregation.start(), Batch::default());
+                self.produce(
+                    &mut state,
+                    &Delta { new: tuples.into(), old: Vec::new(), forced: true },
+                    scope,
+                    &mut batch,
+                );
+                self.finish(&mut batch, scope);
+                batch.into_rows()
+            }
+        }
     }
 
     /// Applies `order by`, `distinct` and `limit`.

@@ -5,7 +5,7 @@ use wayside_epl::{Diagnostic, Span};
 
 use super::{Destination, ResultPlan};
 use crate::aggregate::{Aggregates, AggregationPlan, Level};
-use crate::expr::{Binder, Checked, Expr, KeyFn, Place, Shape, SortFn};
+use crate::expr::{Binder, Checked, Expr, KeyFn, Place, Reads, Shape, SortFn};
 use crate::window::Removal;
 
 const MOST_LEVELS: usize = 256;
@@ -191,7 +191,13 @@ impl Binder<'_> {
             }
             None => columns.plain().map(|(projection, schema)| (projection, schema, None))?,
         };
+        let reads = self.reads_so_far();
+        let is_steady = !(reads.has(Reads::VOLATILE | Reads::PARTITION) || self.looks_into_window)
+            && self.subqueries.is_empty()
+            && aggregation.locals.is_empty();
+        let is_listed = feed.is_polled && feed.is_running && select.insert.is_none() && order.0.is_empty();
         let plan = ResultPlan {
+            reuses_rows: is_steady && is_listed && !self.world.plain,
             width: self.frame().streams.len().max(1),
             aggregation,
             per_group,

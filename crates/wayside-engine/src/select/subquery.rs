@@ -12,7 +12,7 @@ use wayside_event::{Row, Type, Value};
 use super::{Batch, Feed, Input, Lookup, Origin, ResultPlan, SourcePlan, SourceState};
 use crate::aggregate::Aggregation;
 use crate::data::persist::{Loaded, Persist, Reader, Writer};
-use crate::data::{Delta, Indexes, RowList};
+use crate::data::{Delta, Found, Indexes, RowList};
 use crate::expr::{Binder, BoolFn, Checked, Expr, Frame, Reads, Scope, Shape};
 use crate::window::Removal;
 
@@ -60,10 +60,11 @@ impl SubqueryPlan {
     }
 
     pub fn handle(&self, state: &mut SubqueryState, input: &Input, scope: &Scope) {
-        let mut delta = Delta::default();
-        if !self.is_direct() {
-            self.source.feed(&mut state.source, input, scope, &mut delta);
+        if self.is_direct() {
+            return;
         }
+        let mut delta = Delta::default();
+        self.source.feed(&mut state.source, input, scope, &mut delta);
         if delta.is_empty() {
             return;
         }
@@ -79,15 +80,15 @@ impl SubqueryPlan {
     }
 
     /// Its rows, as seen from `outer`. With `enough`, it may stop once it has that many.
-    fn rows(&self, outer: &Scope, enough: usize) -> Vec<Row> {
+    fn rows(&self, outer: &Scope, enough: usize) -> Found {
         self.rows_by(&self.lookup, outer, enough)
     }
 
-    fn rows_by(&self, lookup: &Lookup, outer: &Scope, enough: usize) -> Vec<Row> {
+    fn rows_by(&self, lookup: &Lookup, outer: &Scope, enough: usize) -> Found {
         let state = outer.env.subqueries.get(self.index);
         let sources = state.map_or(&[][..], |state| std::slice::from_ref(&state.source));
         let scope = &Scope { sources, ..outer.inner(&[]) };
-        let mut rows = Vec::new();
+        let mut rows = Found::new();
         match (&self.source.origin, state) {
             (_, Some(state)) if self.is_running => {
                 let mut batch = Batch::default();
@@ -97,15 +98,22 @@ impl SubqueryPlan {
             }
             (Origin::Store(store, filter), _) if self.is_direct() => {
                 store.find(lookup, scope, &mut rows);
-                rows.retain(|row| filter.holds(&scope.of(row)));
+                if !filter.is_true() {
+                    rows.retain(|row| filter.holds(&scope.of(row)));
+                }
             }
             (_, Some(state)) => lookup.find(&state.indexes, || Box::new(state.rows.iter()), scope, &mut rows),
             (_, None) => {}
         }
         let is_plain =
             self.result.aggregation.levels.is_empty() && self.result.having.is_true() && !self.result.distinct;
-        let passing = rows.into_iter().filter(|row| self.condition.holds(&scope.of(row)));
-        self.result.once(passing.take(if is_plain { enough } else { usize::MAX }).collect(), scope)
+        let mut wanted = if is_plain { enough } else { usize::MAX };
+        rows.retain(|row| {
+            let passes = wanted > 0 && self.condition.holds(&scope.of(row));
+            wanted -= usize::from(passes);
+            passes
+        });
+        self.result.once(&rows, scope)
     }
 
     pub fn explain(&self, out: &mut crate::inspect::Explainer) {
@@ -245,7 +253,7 @@ impl Binder<'_> {
     /// `(select ...)` as a value: null unless there is exactly one row.
     pub fn subquery_value(&mut self, select: &ast::Select) -> Checked<Expr> {
         let (plan, ty, item) = self.subquery_item(select, None)?;
-        Ok(Expr::of_value(ty, move |scope| <[Row; 1]>::try_from(plan.rows(scope, 2)).ok().map(|[row]| item(row))))
+        Ok(Expr::of_value(ty, move |scope| Some(plan.rows(scope, 2)).filter(|rows| rows.len() == 1)?.pop().map(item)))
     }
 
     pub fn subquery_exists(&mut self, select: &ast::Select) -> Checked<Expr> {

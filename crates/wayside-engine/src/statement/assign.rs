@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use smallvec::SmallVec;
 use wayside_epl::Diagnostic;
 use wayside_epl::ast::{self, ExprKind};
 use wayside_event::{Row, Schema, Type, Value};
 
-use crate::expr::{Binder, Checked, Code, Reads, Scope, ValueFn, types, unknown_property};
+use crate::data::Found;
+use crate::expr::{Binder, Checked, Code, Expr, Fill, Reads, Root, Scope, ValueFn, types, unknown_property};
 use crate::store::TablePlan;
 use crate::world::Slot;
 
@@ -23,16 +23,28 @@ struct Assignment {
     /// For `array[index] = value` and `map('key') = value`.
     index: Option<ValueFn>,
     value: ValueFn,
-    /// The same, if it sets a whole property.
-    code: Option<(usize, Code)>,
-    /// Whether it can be made in one copy of the row with those before it: it sees none of their effects.
-    joins: bool,
+}
+
+/// Assignments of whole properties that are made in one copy of the row, since none sees the effect of another.
+#[derive(Default)]
+struct Run {
+    fill: Fill,
+    /// By slot.
+    is_set: Vec<bool>,
+}
+
+enum Step {
+    /// The assignment at this position.
+    One(usize),
+    Run(Run),
 }
 
 /// Each assignment sees the effect of those before it.
 #[derive(Default)]
 pub struct Assignments {
     list: Vec<Assignment>,
+    /// The same, as they are carried out.
+    steps: Vec<Step>,
     /// The aggregate columns to `reset()`.
     pub resets: Vec<usize>,
     /// The name and type of each variable that is set, and where it is.
@@ -68,7 +80,7 @@ impl Assignment {
 
 impl Assignments {
     pub fn set_variables(&self, scope: &Scope) {
-        self.apply(&mut scope.rows.to_vec(), scope);
+        self.apply(&mut Found::from(scope.rows), scope);
     }
 
     /// The changed copy of a row, where every assignment sees the row as it was.
@@ -93,18 +105,21 @@ impl Assignments {
 
     /// Replaces the first row of the tuple by its changed copy.
     pub fn apply(&self, tuple: &mut [Row], scope: &Scope) {
-        for run in self.list.chunk_by(|_, next| next.joins) {
-            let assignment = &run[0];
+        for step in &self.steps {
+            let assignment = match step {
+                Step::One(at) => &self.list[*at],
+                Step::Run(run) => {
+                    let changed = run.apply(&tuple[0], &scope.with(tuple));
+                    if !scope.world().has_failed() {
+                        tuple[0] = changed;
+                    }
+                    continue;
+                }
+            };
             match assignment.target {
                 Target::Variable(slot) => {
                     if let Some(value) = assignment.evaluate(|| slot.get(scope.env), &scope.with(tuple)) {
                         slot.set(scope.env, value);
-                    }
-                }
-                Target::Property(_) if assignment.code.is_some() => {
-                    let changed = with_run(run, &tuple[0], &scope.with(tuple));
-                    if !scope.world().has_failed() {
-                        tuple[0] = changed;
                     }
                 }
                 Target::Property(slot) => {
@@ -118,18 +133,36 @@ impl Assignments {
     }
 }
 
-fn with_run(run: &[Assignment], row: &Row, scope: &Scope) -> Row {
-    scope.world().build(|copy| {
-        copy.start(row.schema());
-        let mut kept = SmallVec::<[bool; 32]>::from_elem(true, row.schema().fields.len());
-        for (slot, code) in run.iter().flat_map(|assignment| &assignment.code) {
-            copy.set_null(*slot);
-            code.write(scope, copy, *slot);
-            kept[*slot] = false;
+impl Run {
+    fn sets(&self, slot: usize) -> bool {
+        self.is_set.get(slot) == Some(&true)
+    }
+
+    fn add(&mut self, slot: usize, code: Code) {
+        self.is_set.resize(self.is_set.len().max(slot + 1), false);
+        self.is_set[slot] = true;
+        self.fill.add(slot, code);
+    }
+
+    /// Sets all other properties to what they were.
+    fn keep_others(&mut self, schema: &Schema) {
+        for (slot, field) in schema.fields.iter().enumerate() {
+            if !self.sets(slot) {
+                self.add(slot, Expr::column(Root::Stream(0), slot, field.ty.clone()).code());
+            }
         }
-        kept.iter().enumerate().filter(|(_, is_kept)| **is_kept).for_each(|(slot, _)| copy.copy(slot, row));
-        copy.finish()
-    })
+    }
+
+    /// The row must be stream 0 of the scope.
+    fn apply(&self, row: &Row, scope: &Scope) -> Row {
+        scope.world().build(|copy| {
+            copy.start(row.schema());
+            self.fill.write(scope, copy);
+            // A row may be of a subtype.
+            (self.is_set.len()..row.schema().fields.len()).for_each(|slot| copy.copy(slot, row));
+            copy.finish()
+        })
+    }
 }
 
 /// A copy of a row with each value passed through `change`.
@@ -182,12 +215,23 @@ impl Binder<'_> {
             let bound = self.bind(value)?;
             let sees_row = bound.reads.streams & 1 == 1 || bound.reads.has(Reads::STATE);
             let value = types::assign(bound, &ty, &target.to_string(), value.span)?;
-            let code = match place {
-                Target::Property(slot) if index.is_none() && !self.world.plain => Some((slot, value.code())),
-                _ => None,
-            };
-            let joins = code.is_some() && !sees_row && assignments.list.last().is_some_and(|last| last.code.is_some());
-            assignments.list.push(Assignment { target: place, index, value: value.value(), code, joins });
+            match (place, assignments.steps.last_mut()) {
+                (Target::Property(slot), Some(Step::Run(run))) if index.is_none() && !sees_row && !run.sets(slot) => {
+                    run.add(slot, value.code());
+                }
+                (Target::Property(slot), _) if index.is_none() && !self.world.plain => {
+                    let mut run = Run::default();
+                    run.add(slot, value.code());
+                    assignments.steps.push(Step::Run(run));
+                }
+                _ => assignments.steps.push(Step::One(assignments.list.len())),
+            }
+            assignments.list.push(Assignment { target: place, index, value: value.value() });
+        }
+        for step in &mut assignments.steps {
+            if let (Step::Run(run), Some(subject)) = (step, &subject) {
+                run.keep_others(subject.schema);
+            }
         }
         Ok(assignments)
     }

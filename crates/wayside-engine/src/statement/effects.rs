@@ -43,7 +43,7 @@ pub struct Effects {
     pub lifecycle: Vec<Lifecycle>,
     /// For a running context: whether one of its statements takes the event too.
     pub is_wanted: bool,
-    /// Buffers that any select may borrow.
+    /// Buffers that any statement may borrow.
     pub scratch: Option<Box<(Delta, Batch)>>,
 }
 

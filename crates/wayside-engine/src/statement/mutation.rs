@@ -9,10 +9,13 @@ use wayside_event::{Row, Schema};
 
 use super::assign::Subject;
 use super::{Assignments, Effects};
+use crate::data::Found;
 use crate::expr::{Binder, BoolFn, Checked, Frame, Scope, StreamName};
 use crate::inspect::Explainer;
 use crate::select::{Destination, Lookup, Projection};
 use crate::store::{Edit, StorePlan};
+
+type Edits = smallvec::SmallVec<[Edit; 1]>;
 
 /// Finds the stored rows for which a `where` clause holds.
 pub struct Matcher {
@@ -26,8 +29,8 @@ impl Matcher {
         out.explanation.reads.insert(self.store.schema.name.clone());
         out.step(format!("finds rows of {} by {}", self.store.schema.name, self.lookup.explain(&self.store.schema)));
     }
-    pub fn matches(&self, trigger: &Row, scope: &Scope) -> Vec<Row> {
-        let (mut tuple, mut rows) = ([scope.world().absent.clone(), trigger.clone()], Vec::new());
+    pub fn matches(&self, trigger: &Row, scope: &Scope) -> Found {
+        let (mut tuple, mut rows) = ([scope.world().absent.clone(), trigger.clone()], Found::new());
         self.store.find(&self.lookup, &scope.with(&tuple), &mut rows);
         rows.retain(|row| {
             tuple[0] = row.clone();
@@ -76,9 +79,9 @@ impl Mutation {
         }
     }
     /// Makes the changes that one trigger asks for, and tells what they were.
-    pub fn apply(&self, trigger: &Row, scope: &Scope, effects: &mut Effects) -> Vec<Edit> {
+    pub fn apply(&self, trigger: &Row, scope: &Scope, effects: &mut Effects) -> Edits {
         let rows = self.matcher.as_ref().map(|matcher| matcher.matches(trigger, scope)).unwrap_or_default();
-        let mut edits = Vec::new();
+        let mut edits = Edits::new();
         if rows.is_empty() {
             self.run_clause(None, trigger, scope, effects, &mut edits);
         }
@@ -89,14 +92,7 @@ impl Mutation {
         edits
     }
 
-    fn run_clause(
-        &self,
-        stored: Option<&Row>,
-        trigger: &Row,
-        scope: &Scope,
-        effects: &mut Effects,
-        edits: &mut Vec<Edit>,
-    ) {
+    fn run_clause(&self, stored: Option<&Row>, trigger: &Row, scope: &Scope, effects: &mut Effects, edits: &mut Edits) {
         let initial = stored.unwrap_or(&scope.world().absent);
         let mut tuple = [initial.clone(), trigger.clone(), initial.clone()];
         let applies =
@@ -122,7 +118,7 @@ impl Mutation {
                 Step::Delete => own = Some(Edit::new(stored.cloned(), None)),
             }
         }
-        edits.extend(own);
+        own.into_iter().for_each(|edit| edits.push(edit));
     }
 }
 

@@ -34,8 +34,12 @@ impl Query {
         let scopes = partitions.iter().map(|env| Scope::new(env, &[]));
         match self {
             Query::Select(select, lookup) => {
-                let tuples = scopes.flat_map(|scope| select.tuples_on_demand(lookup.as_ref(), &scope)).collect();
-                partitions.first().map(|env| select.result.once(tuples, &Scope::new(env, &[]))).unwrap_or_default()
+                let tuples: Vec<Row> =
+                    scopes.flat_map(|scope| select.tuples_on_demand(lookup.as_ref(), &scope)).collect();
+                partitions
+                    .first()
+                    .map(|env| select.result.once(&tuples, &Scope::new(env, &[])).into_vec())
+                    .unwrap_or_default()
             }
             Query::Set(assignments) => {
                 scopes.for_each(|scope| assignments.set_variables(&scope));

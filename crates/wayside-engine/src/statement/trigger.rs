@@ -8,7 +8,6 @@ use wayside_event::{Row, Schema};
 
 use super::mutation::{Matcher, Mutation};
 use super::{Assignments, Body, Effects};
-use crate::data::Delta;
 use crate::data::persist::{Loaded, Reader, Writer};
 use crate::expr::{Binder, BoolFn, Checked, Frame, Scope, StreamName};
 use crate::inspect::Explainer;
@@ -50,7 +49,8 @@ impl Trigger {
         match &self.action {
             Action::Select { matcher, result, destination, deletes } => {
                 let matches = matcher.matches(trigger, scope);
-                let rows = result.once(matches.iter().flat_map(|row| [row.clone(), trigger.clone()]).collect(), scope);
+                let tuples: Vec<Row> = matches.iter().flat_map(|row| [row.clone(), trigger.clone()]).collect();
+                let rows = result.once(&tuples, scope);
                 if let Some(destination) = destination {
                     rows.iter().for_each(|row| destination.insert(row.clone(), scope, effects));
                 }
@@ -116,9 +116,12 @@ impl Body for Trigger {
     }
 
     fn handle(&self, state: &mut SourceState, input: &Input, scope: &Scope, effects: &mut Effects) {
-        let mut triggers = Delta::default();
-        self.source.feed(state, input, scope, &mut triggers);
+        let mut scratch = effects.scratch.take().unwrap_or_default();
+        let triggers = &mut scratch.0;
+        self.source.feed(state, input, scope, triggers);
         triggers.new.iter().for_each(|trigger| self.act(trigger, scope, effects));
+        triggers.clear();
+        effects.scratch = Some(scratch);
     }
 
     fn explain(&self, out: &mut Explainer) {

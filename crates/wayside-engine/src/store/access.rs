@@ -13,28 +13,31 @@ use crate::aggregate::{AggregatePlan, is_aggregate};
 use crate::catalog::{EventType, TypeKind};
 use crate::data::Delta;
 use crate::data::key::KeyBuf;
-use crate::expr::{Binder, Checked, Expr, Frame, KeyFn, Reads, Scope, types, unknown_property};
+use crate::expr::{
+    Binder, Checked, Code, Expr, Frame, KeyFn, Native, Operand, Reads, Scope, Shape, natively, types, unknown_property,
+};
 use crate::select::{Feed, Projection};
 use crate::window::Removal;
 
 /// Reads the table's row that has this key.
-fn read(
+fn read<T: Native>(
     store: Rc<StorePlan>,
     key: KeyFn,
-    ty: Type,
-    read: impl Fn(&TablePlan, &TableRow, &Scope) -> Value + 'static,
-) -> Expr {
-    Expr::of_value(ty, move |scope| {
+    read: impl Fn(&TablePlan, &TableRow, &Scope) -> Option<T> + 'static,
+) -> Operand<T> {
+    Operand::new(move |scope| {
         let rows = &store.slot.store(scope.env)?.borrow().table;
-        Some(read(store.table.as_ref()?, rows.get(key.get(scope, &mut KeyBuf::new()))?, scope))
+        read(store.table.as_ref()?, rows.get(key.get(scope, &mut KeyBuf::new()))?, scope)
     })
 }
 
 fn read_column(store: Rc<StorePlan>, key: KeyFn, slot: usize) -> Expr {
     let ty = store.schema.fields[slot].ty.clone();
     match store.table.as_ref().and_then(|table| table.aggregate_at(slot)) {
-        Some(at) => read(store, key, ty, move |table, entry, scope| table.aggregate(entry, at, scope)),
-        None => read(store, key, ty, move |_, entry, _| entry.row.value(slot)),
+        Some(at) => {
+            natively!(ty, read(store, key, move |table, entry, scope| Native::of(&table.aggregate(entry, at, scope))))
+        }
+        None => natively!(ty, read(store, key, move |_, entry, _| Native::read(&entry.row, slot))),
     }
 }
 
@@ -150,12 +153,13 @@ impl Binder<'_> {
         let store = self.store(&Name { text: name.into(), span })?;
         let (key, ty) = (KeyFn::new(&self.primary_key(&store, keys, span)?), Type::Row(store.schema.clone()));
         self.note_lookup(&store, "its primary key");
-        Ok(read(store, key, ty, |table, entry, scope| table.show(entry, scope).into()))
+        let row = read(store, key, |table, entry, scope| Some(table.show(entry, scope).into()));
+        Ok(Expr::new(ty, Shape::Code(Code::Value(row))))
     }
 
     /// For `Table[keys]`: true if there is such a row, and otherwise null.
     pub fn table_has(&mut self, row: &ast::Expr) -> Checked<Option<crate::expr::BoolFn>> {
-        Ok(self.table_access(row)?.map(|(store, key)| read(store, key, Type::Bool, |_, _, _| true.into()).bool()))
+        Ok(self.table_access(row)?.map(|(store, key)| read(store, key, |_, _, _| Some(true))))
     }
 
     pub fn table_column(&mut self, row: &ast::Expr, column: &Name) -> Checked<Option<Expr>> {

@@ -7,7 +7,7 @@ use wayside_event::{Row, Schema, Value};
 use super::{Edit, Store};
 use crate::aggregate::{Accumulator, Bound};
 use crate::data::Path;
-use crate::data::key::KeyBuf;
+use crate::data::key::{self, KeyBuf};
 use crate::data::persist::record;
 use crate::expr::Scope;
 
@@ -56,10 +56,12 @@ impl TablePlan {
     }
 
     /// The row with the present values of its aggregates.
+    #[inline]
     pub fn show(&self, entry: &TableRow, scope: &Scope) -> Row {
-        if self.aggregates.is_empty() {
-            return entry.row.clone();
-        }
+        if self.aggregates.is_empty() { entry.row.clone() } else { self.with_aggregates(entry, scope) }
+    }
+
+    fn with_aggregates(&self, entry: &TableRow, scope: &Scope) -> Row {
         scope.world().build(|row| {
             row.start(entry.row.schema());
             for (slot, value) in entry.row.values().enumerate() {
@@ -71,11 +73,10 @@ impl TablePlan {
 
     /// The edits must not repeat a key.
     pub fn edit(&self, store: &mut Store, edits: &[Edit]) {
-        let key_of = |row: &Row| KeyBuf::from_slice(Path::key(&self.key, row, &mut KeyBuf::new()));
-        let mut arriving = Vec::new();
+        let (mut arriving, mut buffer) = (Vec::new(), KeyBuf::new());
         store.derived = Default::default();
         for Edit { old, new, resets } in edits {
-            let id = old.as_ref().and_then(|old| store.table.find(&key_of(old)));
+            let id = old.as_ref().and_then(|old| store.table.find(Path::key(&self.key, old, &mut buffer)));
             if let Some(id) = id {
                 let entry = &mut store.table[id];
                 store.indexes.update(&[], std::slice::from_ref(&entry.row));
@@ -84,7 +85,7 @@ impl TablePlan {
                 }
             }
             match (id, new) {
-                (Some(id), Some(new)) if store.table.key(id) == &key_of(new)[..] => {
+                (Some(id), Some(new)) if key::same(store.table.key(id), Path::key(&self.key, new, &mut buffer)) => {
                     store.table.renew(id).row = new.clone()
                 }
                 _ => {
@@ -95,7 +96,7 @@ impl TablePlan {
             store.indexes.update(new.as_slice(), &[]);
         }
         for entry in arriving {
-            store.table.insert(&key_of(&entry.row), entry);
+            store.table.insert(Path::key(&self.key, &entry.row.clone(), &mut buffer), entry);
         }
     }
 }

@@ -2,15 +2,14 @@
 
 use std::rc::Rc;
 
-use smallvec::SmallVec;
 use wayside_epl::ast::{self, ExprKind, Name};
 use wayside_epl::{Diagnostic, Span};
 use wayside_event::{Row, Schema, Type, Value};
 
 use super::course::Point;
 use super::read::{self, REQUIRED, TABLES};
-use super::{DAY_MS, Timetable, Visit, after};
-use crate::expr::{Binder, Checked, Expr, Scope, arity, types};
+use super::{DAY_MS, Timetable, Trip, Visit, after};
+use crate::expr::{Binder, Checked, Code, Expr, Scope, arity, types};
 use crate::store::{self, StorePlan};
 
 /// How far `visits` looks.
@@ -39,19 +38,15 @@ const METHODS: [Method; 7] = [
         parameters: "trip_id:string along:double time:timestamp start_date:string? start_time:string?",
         result: ":timestamp",
         body: |timetable, it| {
-            let (date, start) = (it.text(3).and_then(read::date), it.text(4).and_then(read::seconds));
-            timetable
-                .start_of(timetable.trip(it.text(0)?)?, it.double(1)?, it.long(2)?, date, start)
-                .map(Value::Timestamp)
+            let (date, start) = (it.text(3, read::date), it.text(4, read::seconds));
+            timetable.start_of(it.trip(timetable)?, it.double(1)?, it.long(2)?, date, start).map(Value::Timestamp)
         },
     },
     Method {
         name: "deviation",
         parameters: "trip_id:string start:timestamp along:double time:timestamp",
         result: ":double",
-        body: |timetable, it| {
-            Some(timetable.trip(it.text(0)?)?.deviation(it.long(1)?, it.double(2)?, it.long(3)?).into())
-        },
+        body: |timetable, it| Some(it.trip(timetable)?.deviation(it.long(1)?, it.double(2)?, it.long(3)?).into()),
     },
     Method {
         name: "passages",
@@ -85,8 +80,8 @@ const METHODS: [Method; 7] = [
         parameters: "route_id:string direction_id:int stop_id:string time:timestamp count:int",
         result: VISITS,
         body: |timetable, it| {
-            let (key, time, count) =
-                ((it.text(0)?.into(), it.long(1)? as i32, it.text(2)?.into()), it.long(3)?, it.long(4)?);
+            let id = |at| it.text(at, |id| Some(id.into()));
+            let (key, time, count) = ((id(0)?, it.long(1)? as i32, id(2)?), it.long(3)?, it.long(4)?);
             let times = match count < 0 {
                 true => (time.saturating_sub(HORIZON_MS), time.saturating_sub(1)),
                 false => (time, time.saturating_add(HORIZON_MS)),
@@ -97,23 +92,32 @@ const METHODS: [Method; 7] = [
     },
 ];
 
+/// They are evaluated when they are asked for.
 struct Arguments<'a> {
-    values: SmallVec<[Value; 7]>,
+    codes: &'a [Code],
     schema: &'a Rc<Schema>,
     scope: &'a Scope<'a>,
 }
 
 impl Arguments<'_> {
-    fn text(&self, at: usize) -> Option<&str> {
-        self.values[at].as_str()
+    fn text<T>(&self, at: usize, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        let Code::Text(code) = self.codes.get(at)? else { return None };
+        read(code.text(self.scope, &mut None)?)
     }
 
     fn long(&self, at: usize) -> Option<i64> {
-        self.values[at].as_long()
+        let Code::Long(code) = self.codes.get(at)? else { return None };
+        code.get(self.scope)
     }
 
     fn double(&self, at: usize) -> Option<f64> {
-        self.values[at].as_double().filter(|value| value.is_finite())
+        let Code::Double(code) = self.codes.get(at)? else { return None };
+        code.get(self.scope).filter(|value| value.is_finite())
+    }
+
+    /// The first argument.
+    fn trip<'t>(&self, timetable: &'t Timetable) -> Option<&'t Trip> {
+        self.text(0, |id| timetable.trip(id))
     }
 
     /// An event of the result.
@@ -136,7 +140,7 @@ impl Arguments<'_> {
 }
 
 fn locate(timetable: &Timetable, it: &Arguments) -> Option<Value> {
-    let (trip, time_ms) = (timetable.trip(it.text(0)?)?, it.long(3)?);
+    let (trip, time_ms) = (it.trip(timetable)?, it.long(3)?);
     let (course, point) = (trip.course(), Point { latitude: it.double(1)?, longitude: it.double(2)? });
     let last = it.double(4).zip(it.long(5).map(|last_ms| time_ms.saturating_sub(last_ms).max(0) as f64 / 1000.0));
     let followed = last.and_then(|(last_m, seconds)| course.follow(point, last_m, seconds));
@@ -147,11 +151,19 @@ fn locate(timetable: &Timetable, it: &Arguments) -> Option<Value> {
             |along_m| start_ms.map_or(along_m * 0.005, |start| trip.deviation(start, along_m, time_ms).abs() * 0.02);
         course.find(point, doubt_m)
     })?;
-    Some(it.event([place.along_m.into(), place.off_m.into(), course.length_m().into(), followed.is_some().into()]))
+    Some(Value::Row(it.scope.world().build(|row| {
+        row.start(it.schema);
+        [place.along_m, place.off_m, course.length_m]
+            .into_iter()
+            .enumerate()
+            .for_each(|(slot, m)| row.set_double(slot, m));
+        row.set_bool(3, followed.is_some());
+        row.finish()
+    })))
 }
 
 fn passages(timetable: &Timetable, it: &Arguments) -> Option<Value> {
-    let (trip, start_ms, radius_m) = (timetable.trip(it.text(0)?)?, it.long(1), it.double(6)?);
+    let (trip, start_ms, radius_m) = (it.trip(timetable)?, it.long(1), it.double(6)?);
     let ((from_m, from_ms), (to_m, to_ms)) = ((it.double(2)?, it.long(3)?), (it.double(4)?, it.long(5)?));
     let (stops_m, stops) = (&trip.course().stops_m, &trip.itinerary.stops);
     let (last, scheduled) = (stops.len() - 1, |seconds| Value::from(start_ms.map(|start_ms| after(start_ms, seconds))));
@@ -180,11 +192,11 @@ fn passages(timetable: &Timetable, it: &Arguments) -> Option<Value> {
 }
 
 fn stops(timetable: &Timetable, it: &Arguments) -> Option<Value> {
-    let trip = timetable.trip(it.text(0)?)?;
+    let (trip, start_ms) = (it.trip(timetable)?, it.long(1));
     let all =
         trip.itinerary.stops.iter().zip(&trip.times).zip(&trip.course().stops_m).map(|((stop, time), along_m)| {
             let [arrival, departure] =
-                [time.arrival, time.departure].map(|time| it.long(1).map(|start| after(start, time)).into());
+                [time.arrival, time.departure].map(|time| start_ms.map(|start| after(start, time)).into());
             let (latitude, longitude) = (stop.point.latitude.into(), stop.point.longitude.into());
             it.event([
                 stop.id.clone().into(),
@@ -252,9 +264,8 @@ impl Binder<'_> {
         arity(&call.args, required.map_or(0, |last| last + 1)..=names.len(), span, &usage)?;
         let mut arguments = Vec::new();
         for ((arg, name), ty) in call.args.iter().zip(&names).zip(&types) {
-            arguments.push(types::assign(self.bind(&arg.value)?, ty, name, arg.value.span)?.value());
+            arguments.push(types::assign(self.bind(&arg.value)?, ty, name, arg.value.span)?.code());
         }
-        arguments.resize(names.len(), Expr::constant(Value::Null).value());
         let schema = Schema::new("", typed(method.result));
         let ty = match method.result.as_bytes()[0] {
             b':' => schema.fields[0].ty.clone(),
@@ -263,8 +274,7 @@ impl Binder<'_> {
         };
         Ok(Some(Expr::of_value(ty, move |scope| {
             let timetable = timetable(&stores, scope).map_or_else(|message| scope.fail(message), Some)?;
-            let values = arguments.iter().map(|argument| argument.value(scope)).collect();
-            (method.body)(&timetable, &Arguments { values, schema: &schema, scope })
+            (method.body)(&timetable, &Arguments { codes: &arguments, schema: &schema, scope })
         })))
     }
 }

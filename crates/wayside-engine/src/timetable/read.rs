@@ -1,12 +1,13 @@
 //! From the rows of GTFS tables to a [`Timetable`]. A trip with fewer than two stops that have a place is left out.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use wayside_event::{Row, Text, Value};
+use wayside_event::{Row, Text, Type, Value};
 
 use super::course::Point;
 use super::{Call, Itinerary, Service, Stop, StopTime, Timetable, Trip};
@@ -59,11 +60,22 @@ fn point(row: &Row, latitude: &str, longitude: &str) -> Option<Point> {
     (point.latitude.abs() <= 90.0 && point.longitude.abs() <= 360.0).then_some(point)
 }
 
-/// The rows of each id, in the order of a column.
-fn grouped<'a>(rows: &'a [Row], id: &str, order: &str) -> HashMap<Text, Vec<&'a Row>> {
-    let mut groups = HashMap::<Text, Vec<&Row>>::default();
-    rows.iter().for_each(|row| groups.entry(text(row, id)).or_default().push(row));
-    groups.values_mut().for_each(|rows| rows.sort_by_cached_key(|row| row.get(order).as_long()));
+/// What `read` makes of each row, for each id and in the order of a column. Rows of one id mostly come together.
+fn grouped<T>(
+    rows: &[Row],
+    id: &str,
+    order: &str,
+    read: impl Fn(&Row) -> Option<T>,
+) -> HashMap<Text, Vec<(Option<i64>, T)>> {
+    let (mut groups, slot) = (HashMap::<Text, Vec<_>>::default(), rows.first().and_then(|row| row.schema().slot(id)));
+    let is_text = |slot: &usize| rows[0].schema().fields[*slot].ty == Type::String;
+    let slot = slot.filter(is_text);
+    for rows in rows.chunk_by(|a, b| slot.is_some_and(|slot| a.bytes(slot) == b.bytes(slot))) {
+        let group = groups.entry(text(&rows[0], id)).or_default();
+        group.reserve(rows.len());
+        group.extend(rows.iter().filter_map(|row| Some((row.get(order).as_long(), read(row)?))));
+    }
+    groups.values_mut().for_each(|group| group.sort_by_key(|(order, _)| *order));
     groups
 }
 
@@ -86,30 +98,32 @@ fn services(calendar: &[Row], dates: &[Row]) -> Result<BTreeMap<Text, Service>, 
     Ok(services)
 }
 
+/// A row of `stop_times`: its sequence, its stop, and its arrival and departure if it states either.
+type Stated<'a> = (Option<i64>, (&'a Rc<Stop>, Option<(i32, i32)>));
+
 /// The first departure, and the times from there. A stop without a time gets one by its distance from those around it.
-fn stop_times(calls: &[(&Row, &Rc<Stop>)]) -> Option<(i32, Vec<StopTime>)> {
-    let stated = |row: &Row| {
-        let (arrival, departure) = (time(row, "arrival_time"), time(row, "departure_time"));
-        arrival.or(departure).zip(departure.or(arrival))
-    };
-    let stated: Vec<_> = calls.iter().map(|(row, _)| stated(row)).collect();
-    let mut along_m = vec![0.0];
-    calls
-        .windows(2)
-        .for_each(|two| along_m.push(along_m[along_m.len() - 1] + two[0].1.point.distance_m(two[1].1.point)));
-    let known = |at: usize| Some((along_m[at], stated[at]?));
-    let start = (*stated.first().filter(|_| calls.len() > 1)?)?.1;
-    let times = calls.iter().enumerate().map(|(at, (row, _))| {
-        let (arrival, departure) = stated[at].or_else(|| {
+fn stop_times(calls: &[Stated]) -> Option<(i32, Vec<StopTime>)> {
+    let (stop, stated) = (|at: usize| calls[at].1.0.point, |at: usize| calls[at].1.1);
+    let along_m = LazyCell::new(|| {
+        let mut along_m = vec![0.0];
+        (1..calls.len()).for_each(|at| along_m.push(along_m[at - 1] + stop(at - 1).distance_m(stop(at))));
+        along_m
+    });
+    let known = |at: usize| Some((along_m[at], stated(at)?));
+    let (_, start) = (calls.len() > 1).then(|| stated(0))??;
+    let mut times = Vec::with_capacity(calls.len());
+    for (at, (sequence, _)) in calls.iter().enumerate() {
+        let (arrival, departure) = stated(at).or_else(|| {
             let ((from_m, (_, left)), (to_m, (due, _))) =
                 ((0..at).rev().find_map(known)?, (at..calls.len()).find_map(known)?);
             let time =
                 left + (f64::from(due - left) * (along_m[at] - from_m) / (to_m - from_m).max(1.0)).round() as i32;
             Some((time, time))
         })?;
-        Some(StopTime { sequence: int(row, "stop_sequence")?, arrival: arrival - start, departure: departure - start })
-    });
-    Some((start, times.collect::<Option<_>>()?))
+        let sequence = (*sequence)?.try_into().ok()?;
+        times.push(StopTime { sequence, arrival: arrival - start, departure: departure - start });
+    }
+    Some((start, times))
 }
 
 impl Timetable {
@@ -123,11 +137,17 @@ impl Timetable {
         };
         let stop = |row: &Row| Some(Stop { id: text(row, "stop_id"), point: point(row, "stop_lat", "stop_lon")? });
         let stops: HashMap<_, _> = stops.iter().filter_map(stop).map(|stop| (stop.id.clone(), Rc::new(stop))).collect();
-        let line = |rows: Vec<&Row>| rows.iter().filter_map(|row| point(row, "shape_pt_lat", "shape_pt_lon")).collect();
-        let shapes = grouped(shapes, "shape_id", "shape_pt_sequence");
-        let shapes: HashMap<Text, Rc<[Point]>> = shapes.into_iter().map(|(id, rows)| (id, line(rows))).collect();
-        let (time_rows, frequencies) =
-            (grouped(time_rows, "trip_id", "stop_sequence"), grouped(frequencies, "trip_id", "start_time"));
+        let shapes = grouped(shapes, "shape_id", "shape_pt_sequence", |row| point(row, "shape_pt_lat", "shape_pt_lon"));
+        let shapes: HashMap<Text, Rc<[Point]>> =
+            shapes.into_iter().map(|(id, points)| (id, points.into_iter().map(|(_, point)| point).collect())).collect();
+        let time_rows = grouped(time_rows, "trip_id", "stop_sequence", |row| {
+            let (arrival, departure) = (time(row, "arrival_time"), time(row, "departure_time"));
+            Some((stops.get(&text(row, "stop_id"))?, arrival.or(departure).zip(departure.or(arrival))))
+        });
+        let frequencies = grouped(frequencies, "trip_id", "start_time", |row| {
+            let headway = int(row, "headway_secs").filter(|headway| *headway > 0)?;
+            Some((time(row, "start_time")?..time(row, "end_time")?).step_by(headway as usize))
+        });
         let mut services = services(calendar, dates)?;
         trip_rows.iter().for_each(|row| _ = services.entry(text(row, "service_id")).or_default());
         let (service_ids, services): (Vec<Text>, _) = services.into_iter().unzip();
@@ -135,19 +155,15 @@ impl Timetable {
         let (mut trips, mut itineraries, mut call_count) = (Vec::new(), HashMap::default(), 0usize);
         for row in trip_rows {
             let (id, shape) = (text(row, "trip_id"), text(row, "shape_id"));
-            let rows = time_rows.get(&id).into_iter().flatten();
-            let calls: Vec<_> = rows.filter_map(|row| Some((*row, stops.get(&text(row, "stop_id"))?))).collect();
-            let Some((start, times)) = stop_times(&calls) else { continue };
-            let key = (shape.clone(), calls.iter().map(|(_, stop)| Rc::as_ptr(stop)).collect::<Vec<_>>());
+            let calls = time_rows.get(&id).map_or(&[][..], Vec::as_slice);
+            let Some((start, times)) = stop_times(calls) else { continue };
+            let key = (shape.clone(), calls.iter().map(|(_, (stop, _))| Rc::as_ptr(stop)).collect::<Vec<_>>());
             let itinerary: &Rc<Itinerary> = itineraries.entry(key).or_insert_with(|| {
-                let stops = calls.iter().map(|(_, stop)| Rc::clone(stop)).collect();
+                let stops = calls.iter().map(|(_, (stop, _))| Rc::clone(stop)).collect();
                 Rc::new(Itinerary { stops, shape: shapes.get(&shape).cloned(), course: Default::default() })
             });
-            let series = |row: &&Row| {
-                let headway = int(row, "headway_secs").filter(|headway| *headway > 0)?;
-                Some((time(row, "start_time")?..time(row, "end_time")?).step_by(headway as usize))
-            };
-            let repeats = frequencies.get(&id).map(|rows| rows.iter().filter_map(series).flatten().take(most_calls));
+            let repeats =
+                frequencies.get(&id).map(|all| all.iter().flat_map(|(_, series)| series.clone()).take(most_calls));
             let (is_frequent, starts) = (repeats.is_some(), repeats.map_or(vec![start], Iterator::collect));
             call_count = call_count.saturating_add(starts.len() * times.len());
             if call_count > most_calls {
@@ -170,19 +186,23 @@ impl Timetable {
     }
 
     fn index(zone: TimeZone, trips: Vec<Trip>, services: Vec<Service>) -> Timetable {
-        let (mut starts, mut calls, mut latest) = (Vec::new(), HashMap::<_, Vec<Call>>::default(), 0);
+        let (mut starts, mut calls) = (Vec::new(), HashMap::<_, Vec<Call>>::default());
+        let mut alike = HashMap::<_, Vec<(&Trip, u32)>>::default();
         for (trip, number) in trips.iter().zip(0..) {
-            let at = |offset| trip.starts.iter().map(move |&start| Call { time: start + offset, trip: number, start });
-            starts.extend(at(0));
+            starts.extend(trip.starts.iter().map(|&start| Call { time: start, trip: number, start }));
+            alike.entry((&trip.route, trip.direction, Rc::as_ptr(&trip.itinerary))).or_default().push((trip, number));
+        }
+        for ((route, direction, _), trips) in alike {
             // Nothing leaves the last stop.
-            for (stop, time) in trip.itinerary.stops.iter().zip(&trip.times[..trip.times.len() - 1]) {
-                calls
-                    .entry((trip.route.clone(), trip.direction, stop.id.clone()))
-                    .or_default()
-                    .extend(at(time.departure));
-                latest = at(time.departure).map(|call| call.time).fold(latest, i32::max);
+            let stops = &trips[0].0.itinerary.stops;
+            for (at, stop) in stops[..stops.len() - 1].iter().enumerate() {
+                let calls = calls.entry((route.clone(), direction, stop.id.clone())).or_default();
+                for &(Trip { starts, times, .. }, trip) in &trips {
+                    calls.extend(starts.iter().map(|&start| Call { time: start + times[at].departure, trip, start }));
+                }
             }
         }
+        let latest = calls.values().flatten().map(|call| call.time).fold(0, i32::max);
         calls.values_mut().chain([&mut starts]).for_each(|calls| calls.sort_unstable());
         let trip_numbers = trips.iter().enumerate().map(|(number, trip)| (trip.id.clone(), number)).collect();
         Timetable { zone, trips, trip_numbers, services, starts, calls, overhang_days: i64::from(latest / 86_400) }

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use wayside_event::Row;
 
 use super::Target;
-use crate::expr::{BoolFn, Scope};
-use crate::select::{AccessPath, Number, Range};
+use crate::expr::Scope;
+use crate::select::{AccessPath, Number, Range, Residual};
 
 /// The position of a [`Number`] among those that the filters of a type compare.
 pub type Property = u16;
@@ -43,13 +43,6 @@ impl Numbers<'_> {
         let row = path.holder(self.event)?;
         if *is_long { row.long(path.slot).map(|value| value as f64) } else { row.double(path.slot) }
     }
-}
-
-/// What is left to check of an event that the hash has found.
-pub struct Residual {
-    pub condition: BoolFn,
-    /// Those of its template, if it comes from one.
-    pub parameters: Option<Row>,
 }
 
 #[derive(Clone)]
@@ -93,14 +86,12 @@ impl Filter {
             }
         }
         all.sort_by_key(|bounds| (!bounds.is_closed(), bounds.property));
-        let parameters = Some(scope.env.parameters).filter(|row| !row.is_absent()).cloned();
-        let residual = Some(&path.residual).filter(|condition| !condition.is_true());
         Filter {
             target,
             bounds: [0, 1].map(|at| all.get(at).copied().unwrap_or_default()),
             count: all.len().min(2) as u8,
             is_all_bounds: is_all_bounds && all.len() <= 2,
-            residual: residual.map(|condition| Rc::new(Residual { condition: condition.clone(), parameters })),
+            residual: path.residual.clone(),
         }
     }
 

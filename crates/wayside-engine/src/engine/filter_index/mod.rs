@@ -9,7 +9,6 @@ mod filter;
 mod list;
 mod ranges;
 
-pub use filter::Residual;
 use wayside_event::{Row, Value};
 
 use self::areas::Areas;
@@ -19,7 +18,7 @@ use self::ranges::Ranges;
 use crate::data::key::{self, KeyBuf};
 use crate::data::{Keyed, Path};
 use crate::expr::Scope;
-use crate::select::{AccessPath, Number, PortId};
+use crate::select::{AccessPath, Number, PortId, Residual};
 
 /// Up to this many filters, checking each is cheaper than an index of their ranges.
 const FEW: usize = 8;
