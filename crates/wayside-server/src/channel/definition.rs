@@ -12,6 +12,9 @@ use crate::problem::{Problem, Result};
 /// The channel, there as soon as any other is, that tells of broken promises.
 pub const EXCEPTION: &str = "ChannelException";
 
+/// All channels share it, so that a rule can pass a header on.
+const HEADER_TYPE: &str = "ChannelHeader";
+
 /// The properties of `header`, which is the first of every channel's events. The last two are set by the servers.
 pub const HEADER: [(&str, &str); 14] = [
     ("domain", "string"),
@@ -122,9 +125,12 @@ impl Definition {
         if self.attributes.iter().any(|one| ["header", "body"].contains(&&*one.name)) {
             return Err(Problem::invalid("every event has a `header` and a `body`; give the attribute another name"));
         }
-        let header = Attribute { name: "header".into(), ty: None, attributes: Some(HEADER.map(attribute).into()) };
+        let header = attribute(("header", HEADER_TYPE));
         let (all, mut epl) =
             ([&[header], &self.attributes[..], &[attribute(("body", "string"))]].concat(), String::new());
+        if name == EXCEPTION {
+            declare(&mut epl, HEADER_TYPE, &HEADER.map(attribute))?;
+        }
         declare(&mut epl, name, &all).map(|()| epl)
     }
 }

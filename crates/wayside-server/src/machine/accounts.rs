@@ -218,10 +218,16 @@ impl PutAccount {
 impl Machine {
     /// What an account would leave behind if it moved to another space.
     fn belongings(&self, account: &Account) -> Vec<String> {
-        let subscriptions = self.state.subscriptions.values().filter(|subscription| subscription.user == account.name);
+        let subscriptions =
+            self.state.subscriptions.values().filter(|one| one.user == account.name && !one.is_internal());
         let subscriptions = subscriptions.map(|subscription| format!("subscription:{}", subscription.id));
         let own = self.own.get(&account.name).into_iter().map(|space| &space.repository);
         own.flat_map(|own| own.modules.keys().chain(own.templates.keys())).cloned().chain(subscriptions).collect()
+    }
+
+    fn unsubscribe_all(&mut self, user: &str, turn: &mut Turn) {
+        let own = self.state.subscriptions.values().filter(|subscription| subscription.user == user);
+        own.cloned().collect::<Vec<_>>().iter().for_each(|subscription| self.unsubscribe(subscription, turn));
     }
 
     fn drop_space(&mut self, name: &str, turn: &mut Turn) {
@@ -252,11 +258,15 @@ impl Input for PutAccount {
         });
         self.check(&account)?;
         let moves = old.filter(|old| old.is_confined() != account.is_confined());
+        let has_moved = moves.is_some();
         if let Some(belongings) = moves.map(|old| machine.belongings(&old)).filter(|all| !all.is_empty()) {
             return Err(Problem::conflict(format_args!(
                 "a confined user's statements run apart from the others, so these must be removed first: {}",
                 listed(belongings)
             )));
+        }
+        if has_moved {
+            machine.unsubscribe_all(&self.name, turn);
         }
         let (shared, mut options) = (machine.shared.engine.declared(), machine.options());
         options.start_ms = machine.now_ms();
@@ -272,6 +282,7 @@ impl Input for PutAccount {
         }
         machine.state.accounts.insert(self.name.clone(), account.clone());
         machine.rewire(turn);
+        machine.route_links(turn);
         let password = if self.password_hash.is_some() { ", and a new password" } else { "" };
         turn.audit("user.put", &self.name, &format!("{}{password}", to_json(&self.rights)));
         Ok(account)
@@ -296,9 +307,9 @@ impl Input for RemoveAccount {
         if name == ADMIN {
             return Err(Problem::conflict("`admin` cannot be removed, so that there always is an admin"));
         }
-        let own = machine.state.subscriptions.values().filter(|subscription| subscription.user == *name);
-        for subscription in own.cloned().collect::<Vec<_>>() {
-            machine.unsubscribe(&subscription, turn);
+        machine.unsubscribe_all(name, turn);
+        for channel in machine.state.channels.values_mut() {
+            Arc::make_mut(channel).offers.retain(|_, offer| offer.user != *name);
         }
         machine.drop_space(name, turn);
         machine.state.tokens.retain(|_, token| token.user != *name);

@@ -127,6 +127,20 @@ fn consumers_of_a_queue_compete_and_take_over_when_a_lease_ends() {
 }
 
 #[test]
+fn a_rule_passes_events_from_a_topic_to_a_queue_with_their_headers() {
+    let server = start(reefer(json!({})));
+    let mut work = reefer(json!({ "order": "priority" }));
+    work["kind"] = "queue".into();
+    server.put("/channels/Work", work).ok();
+    server.deploy("rules", "insert into Work select * from Reefer(temp > 8)");
+    server.publish(
+        [("a", 9.0, 1), ("b", 0.0, 5), ("c", 9.0, 3)]
+            .map(|(id, temp, rank)| reading(id, temp, json!({ "priority": rank }))),
+    );
+    assert_eq!(server.column(&server.subscribe_as(json!({ "channel": "Work" })), "id"), "c a");
+}
+
+#[test]
 fn messages_come_in_the_order_that_is_asked_for() {
     let server = start(reefer(json!({ "order": "priority", "priority": 2 })));
     let queues = [json!({ "order": "fifo" }), json!({}), json!({ "order": "deadline" })]

@@ -125,7 +125,7 @@ fn a_link_needs_an_account_of_its_own_and_has_only_its_rights() {
     partner.put("/links/centre", json!({ "url": centre.url })).problem(400, "both a `url` and a `token`");
     consumer.get("/links").problem(403, "admin");
 
-    let acme = centre.user("acme", json!({ "roles": ["link"], "condition": "carrier = 'acme'" }));
+    let acme = centre.user("acme", json!({ "roles": ["link"] }));
     for server in [&centre, &partner] {
         server.put("/channels/Reefer", reefer(json!({}))).ok();
         server.put("/channels/Reefer/offers/own", json!({})).ok();
@@ -135,6 +135,7 @@ fn a_link_needs_an_account_of_its_own_and_has_only_its_rights() {
     partner.put("/links/centre", &settings).ok();
     centre.await_link("acme", "/outgoing/Reefer", json!(["true"]));
     partner.await_link("centre", "/outgoing/Reefer", json!(["true"]));
+    centre.put("/users/acme", json!({ "roles": ["link"], "condition": "carrier = 'acme'" })).ok();
     centre.send("rival-1 acme-1");
     assert_eq!(partner.await_ids(&queues[1], 1), "acme-1");
     partner.send("rival-2 acme-2");
