@@ -37,6 +37,8 @@ pub struct Config {
     pub time: Timing,
     /// Whom the server may call.
     pub webhooks: Webhooks,
+    /// For a standby, and for its primary.
+    pub standby: crate::Standby,
     /// For UNICORN's clients.
     pub unicorn: crate::Unicorn,
     pub(crate) engine: EngineLimits,
@@ -174,6 +176,7 @@ impl Default for Config {
             admin_token: None,
             time: Timing::default(),
             webhooks: Webhooks::default(),
+            standby: Default::default(),
             unicorn: Default::default(),
             engine: EngineLimits::default(),
             limits: Limits::default(),
@@ -296,7 +299,7 @@ impl Config {
                 }
             }
         }
-        for path in config.links.values_mut().flat_map(|link| &mut link.ca_file) {
+        for path in config.links.values_mut().flat_map(|link| &mut link.ca_file).chain(&mut config.standby.ca_file) {
             *path = folder.join(&path).to_string_lossy().into();
         }
         config.sources.values_mut().for_each(|source| source.direction = Direction::Source);
@@ -331,6 +334,9 @@ impl Config {
             return Err(format!("`{name}` is both a source and a sink; give each a name of its own"));
         }
         self.unicorn.check(self)?;
+        if self.standby.synchronous && self.standby.of.is_none() {
+            return Err("it is the standby that is `synchronous`; give it --standby-of".into());
+        }
         for (name, segment) in &self.segments {
             segment.check().map_err(|why| format!("the segment `{name}`: {why}"))?;
         }

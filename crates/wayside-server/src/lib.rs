@@ -5,6 +5,7 @@
 //! | `machine` | All state, as a function of the log; each kind of change is an `Input` |
 //! | `writer`, `syncer` | The threads that apply inputs and commit them in groups, and that wait for the disk |
 //! | `recovery` | Loading the machine from the disk, and taking snapshots |
+//! | `standby` | Sending the log to a second server, and being that |
 //! | `service` | What other threads ask of it; `ingest`, `query`, `backtest` and `queues` add to that |
 //! | `http`, `folder`, `push`, `connect`, `channel`, `unicorn` | The clients of the service |
 //!
@@ -14,6 +15,7 @@ mod backtest;
 mod channel;
 mod config;
 mod connect;
+mod dial;
 mod folder;
 mod history;
 mod http;
@@ -29,6 +31,7 @@ mod recovery;
 mod secret;
 mod service;
 mod shape;
+mod standby;
 mod syncer;
 mod unicorn;
 mod units;
@@ -44,9 +47,11 @@ use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 pub use self::config::{Clock, Config, Network, Timing, Webhooks};
 use self::machine::accounts::{ADMIN, IssueToken, PutAccount, Rights, Role, Token};
 use self::machine::clock::Start;
+use self::machine::succession::Succeed;
 use self::problem::{Problem, Result};
 pub use self::secret::uuid;
 use self::service::{STACK_BYTES, Service};
+pub use self::standby::Standby;
 pub use self::unicorn::Unicorn;
 pub use self::units::Period;
 pub use self::writer::allow_huge_pages;
@@ -133,10 +138,52 @@ fn interruption() -> Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }
 
+/// Takes up the work of a primary.
+async fn lead(service: &Service) -> Result<Option<(String, String)>> {
+    let Config { time, engine, rules, .. } = &service.config;
+    service
+        .submit("", Start { timing: time.clone(), limits: *engine, has_folder: rules.is_some(), id: uuid() })
+        .await?;
+    service.started.store(true, Ordering::Relaxed);
+    channel::enter_channels(service).await?;
+    match rules {
+        Some(folder) => folder::keep_deployed(service, folder.clone()).await?,
+        None => folder::deploy_packs(service).await?,
+    }
+    let credentials = admit_admin(service).await?;
+    if service.config.unicorn.listen.is_some() {
+        unicorn::admit(service).await?;
+    }
+    channel::enter_links(service).await?;
+    connect::enter(service).await?;
+    service.replication.is_open.store(true, Ordering::Relaxed);
+    service.view.send_modify(|_| {});
+    tokio::spawn(connect::tasks::supervise(service.clone()));
+    tokio::spawn(push::supervise(service.clone()));
+    Ok(credentials)
+}
+
+/// Follows the primary, and takes its place when it is told to.
+async fn stand_by(service: &Service) -> Result<()> {
+    standby::follow::follow(service).await;
+    let own = service.clone();
+    let promoted = service.transact_here(move |writer| {
+        own.replication.is_standby.store(false, Ordering::Relaxed);
+        writer.submit("", &Succeed::Promote, &[])
+    });
+    promoted.await?;
+    tokio::spawn(standby::follow::fence(service.clone()));
+    lead(service).await.map(|_| tracing::info!("this server is now the primary"))
+}
+
 async fn run(config: Config, tell: impl FnOnce(Started)) -> Result<()> {
-    let interrupted = interruption()?;
-    let start =
-        Start { timing: config.time.clone(), limits: config.engine, has_folder: config.rules.is_some(), id: uuid() };
+    let (mut interrupted, is_standby) = (std::pin::pin!(interruption()?), config.standby.of.is_some());
+    if is_standby {
+        tokio::select! {
+            copied = standby::follow::copy(&config) => copied?,
+            () = &mut interrupted => return Ok(()),
+        }
+    }
     let store = wayside_store::Store::open(&config.data)?;
     let listener = http::Listener::bind(config.listen, config.tls.as_ref(), "--listen").await?;
     let mut unicorn = None;
@@ -144,25 +191,12 @@ async fn run(config: Config, tell: impl FnOnce(Started)) -> Result<()> {
         unicorn = Some(http::Listener::bind(address, None, "--unicorn").await?);
     }
     let (service, mut writer) = Service::start(config, store)?;
-    if let Err(problem) = service.submit("", start).await {
+    let begun = if is_standby { service.ask(|_| Ok(None)).await } else { lead(&service).await };
+    let Ok(credentials) = begun else {
         // If it is the recovery that has failed, the writer knows why.
         service.stop_writer();
-        return writer.await.unwrap_or(Ok(())).and(Err(problem));
-    }
-    service.started.store(true, Ordering::Relaxed);
-    channel::enter_channels(&service).await?;
-    match &service.config.rules {
-        Some(folder) => folder::keep_deployed(&service, folder.clone()).await?,
-        None => folder::deploy_packs(&service).await?,
-    }
-    let credentials = admit_admin(&service).await?;
-    if unicorn.is_some() {
-        unicorn::admit(&service).await?;
-    }
-    channel::enter_links(&service).await?;
-    connect::enter(&service).await?;
-    tokio::spawn(connect::tasks::supervise(service.clone()));
-    tokio::spawn(push::supervise(service.clone()));
+        return writer.await.unwrap_or(Ok(())).and(begun.map(drop));
+    };
     let (url, clock) = (listener.url(), service.view().timing.clock);
     tracing::info!(url, data = %service.config.data.display(), event_clock = clock == Some(Clock::Event), "listening");
     if service.config.tls.is_none() && !service.config.listen.ip().is_loopback() {
@@ -177,12 +211,14 @@ async fn run(config: Config, tell: impl FnOnce(Started)) -> Result<()> {
     let answering: Vec<_> = answering.into_iter().flatten().map(tokio::spawn).collect();
     tell(Started { url, unicorn_url, credentials });
 
-    tokio::select! {
-        () = interrupted => tracing::info!("stopping"),
+    let stopped = tokio::select! {
+        () = interrupted => Ok(()),
+        Err(problem) = stand_by(&service), if is_standby => Err(problem),
         ended = &mut writer => return ended.unwrap_or_else(|_| Err(Problem::bug())),
-    }
+    };
+    tracing::info!("stopping");
     service.stopping.send_replace(true);
     futures_util::future::join_all(answering).await;
     service.stop_writer();
-    writer.await.unwrap_or_else(|_| Err(Problem::bug()))
+    writer.await.unwrap_or_else(|_| Err(Problem::bug())).and(stopped)
 }

@@ -138,29 +138,31 @@ impl Snapshots {
             },
             // The server has become busy, and the other thread is left behind.
             Step::Rebuilding(_, earlier) if work > earlier.max(replay) / 2 => self.stop_for(store, machine),
-            step => self.write(store, step),
+            step => self.write(store, step, shared.log_floor(machine.state.succession.has_standby)),
         };
     }
 
-    fn write(&mut self, store: &Store, step: Step) -> Step {
+    fn write(&mut self, store: &Store, step: Step, floor: i64) -> Step {
         match step {
             Step::Writing(mut draft) => match aside(store, "save a snapshot", |store| store.write_part(&mut draft)) {
                 Some(false) => Step::Writing(draft),
                 _ => Step::Trimming,
             },
-            Step::Trimming if aside(store, "trim the log", |store| store.trim_recovery()) != Some(true) => Step::Done,
+            Step::Trimming if aside(store, "trim the log", |store| store.trim_recovery(floor)) != Some(true) => {
+                Step::Done
+            }
             step => step,
         }
     }
 
     /// Leaves nothing to replay.
-    pub fn close(mut self, store: &Store, machine: &Machine) {
+    pub fn close(mut self, store: &Store, machine: &Machine, shared: &Shared) {
         let mut step = std::mem::replace(&mut self.step, Step::Done);
         if machine.state.seq > self.backlog.from_seq || matches!(step, Step::Rebuilding(..)) {
             step = self.stop_for(store, machine);
         }
         while !matches!(step, Step::Done) {
-            step = self.write(store, step);
+            step = self.write(store, step, shared.log_floor(machine.state.succession.has_standby));
         }
     }
 }

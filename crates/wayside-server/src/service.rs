@@ -17,6 +17,7 @@ use crate::machine::view::View;
 use crate::problem::{Problem, Result};
 use crate::queues::Queues;
 use crate::secret::token_hash;
+use crate::standby::Replication;
 use crate::syncer::Durability;
 use crate::units::{Time, now_ms};
 use crate::writer::{Job, Writer};
@@ -41,6 +42,7 @@ pub struct Shared {
     pub queues: Queues,
     pub meters: Meters,
     pub durability: Durability,
+    pub replication: Replication,
     pub limiters: Limiters,
     pub backtests: Backtests,
     pub monitors: Monitors,
@@ -95,7 +97,11 @@ impl Shared {
 
     /// Whether it takes events.
     pub fn is_ready(&self) -> bool {
-        !self.is_low.load(Ordering::Relaxed) && !self.has_failed.load(Ordering::Relaxed) && !*self.stopping.borrow()
+        self.replication.is_open.load(Ordering::Relaxed)
+            && !self.view.borrow().is_fenced
+            && !self.is_low.load(Ordering::Relaxed)
+            && !self.has_failed.load(Ordering::Relaxed)
+            && !*self.stopping.borrow()
     }
 
     pub async fn stopped(&self) {
@@ -153,6 +159,7 @@ impl Service {
         let (view, queues, meters, backtests, is_low, has_failed, started, stopping) = Default::default();
         let (readers, limiters) = (store.readers(), Limiters::new(&config.limits));
         let shared = Arc::new(Shared {
+            replication: Replication::new(config.standby.of.is_some()),
             config,
             view,
             queues,
@@ -183,9 +190,18 @@ impl Service {
     }
 
     /// Does something that no other input comes between. It returns once what that has submitted is on disk.
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Writer) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let answer = self.transact_here(job).await?;
+        self.replicated().await.map(|()| answer)
+    }
+
+    /// The same without waiting for a standby.
     ///
     /// Each job stands for a request or a task that waits for it, so their number is bounded by those.
-    pub async fn transact<T: Send + 'static>(
+    pub async fn transact_here<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Writer) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -218,7 +234,9 @@ impl Service {
 
     /// Reads what has been committed.
     pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
-        let (shared, _turn) = (self.shared.clone(), self.limiters.reads.acquire().await);
-        blocking(move || shared.with_db(read)).await
+        let (shared, turn) = (self.shared.clone(), self.limiters.reads.acquire().await);
+        let found = blocking(move || shared.with_db(read)).await?;
+        drop(turn);
+        self.replicated().await.map(|()| found)
     }
 }

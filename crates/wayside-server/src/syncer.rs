@@ -67,11 +67,13 @@ fn run(disk: &Disk, groups: &Receiver<(u64, Then)>, durability: &Durability) {
         if durability.lock().synced < last {
             let failure = disk.sync().err().map(Problem::internal);
             let mut counts = durability.lock();
-            (counts.synced, counts.failure) = (last, counts.failure.take().or(failure));
-            durability.has_grown.notify_all();
+            counts.failure = counts.failure.take().or(failure);
         }
         let outcome = durability.check();
         waiting.into_iter().for_each(|(_, then)| then(outcome.clone()));
+        // Readers go on only now, so that they find the news of these groups told.
+        durability.lock().synced = last;
+        durability.has_grown.notify_all();
     }
 }
 

@@ -16,7 +16,7 @@ use crate::machine::Machine;
 use crate::machine::input::{Input, Turn};
 use crate::machine::subscriptions::Subscription;
 use crate::problem::{Problem, Result};
-use crate::recovery::{Snapshots, aside, load};
+use crate::recovery::{Backlog, Snapshots, aside, load};
 use crate::service::Shared;
 use crate::syncer::Syncer;
 use crate::units::now_ms;
@@ -70,6 +70,16 @@ pub struct Writer {
     next_chores: Instant,
 }
 
+impl News {
+    fn take_from(&mut self, mut turn: Turn, started: Instant, backlog: &mut Backlog) {
+        backlog.work += started.elapsed().saturating_sub(turn.db_time);
+        backlog.bytes += turn.payload.len();
+        self.woken.extend(turn.woken.iter().map(|queue| queue.to_string()));
+        self.begun.append(&mut turn.begun);
+        self.ended.append(&mut turn.ended);
+    }
+}
+
 impl Writer {
     pub fn recover(store: Store, shared: Arc<Shared>) -> Result<Writer> {
         let (machine, backlog) = load(&store, i64::MAX)?;
@@ -93,13 +103,23 @@ impl Writer {
     fn turn<T>(&mut self, actor: &str, payload: &[u8], work: impl FnOnce(&mut Machine, &mut Turn) -> T) -> T {
         let (mut turn, started) = (Turn::new(Some(&self.store), now_ms(), actor, payload), Instant::now());
         let answer = work(&mut self.machine, &mut turn);
-        self.snapshots.backlog.work += started.elapsed().saturating_sub(turn.db_time);
-        self.snapshots.backlog.bytes += payload.len();
-        self.news.woken.extend(turn.woken.iter().map(|queue| queue.to_string()));
-        self.news.begun.append(&mut turn.begun);
-        self.news.ended.append(&mut turn.ended);
-        self.failure = self.failure.take().or(turn.failure);
+        self.failure = self.failure.take().or(turn.failure.take());
+        self.news.take_from(turn, started, &mut self.snapshots.backlog);
         answer
+    }
+
+    /// Applies an entry of the primary's log.
+    pub fn follow(&mut self, entry: &[u8]) -> Result<()> {
+        if let Some((problem, _)) = &self.blocked {
+            return Err(problem.clone());
+        }
+        let started = Instant::now();
+        let turn = self
+            .machine
+            .replay(entry, Some(&self.store))
+            .inspect_err(|problem| self.failure = Some(problem.clone()))?;
+        self.news.take_from(turn, started, &mut self.snapshots.backlog);
+        Ok(())
     }
 
     /// It shows what the group has written so far.
@@ -111,6 +131,12 @@ impl Writer {
     pub fn submit<I: Input>(&mut self, actor: &str, input: &I, payload: &[u8]) -> Result<I::Answer> {
         if let Some((problem, _)) = &self.blocked {
             return Err(problem.clone());
+        }
+        if self.shared.replication.is_standby() {
+            return Err(Problem::new(503, "standby", "this server is a standby; use the primary, or promote this one"));
+        }
+        if self.machine.state.succession.is_fenced {
+            return Err(crate::standby::fenced());
         }
         if I::NEEDS_ROOM && self.is_low {
             let least = self.shared.config.limits.min_free_disk;
@@ -134,7 +160,7 @@ impl Writer {
             if self.group(first.into_iter().chain(jobs.try_iter()))? {
                 self.syncer.stop();
                 self.shared.durability.check()?;
-                self.snapshots.close(&self.store, &self.machine);
+                self.snapshots.close(&self.store, &self.machine, &self.shared);
                 return Ok(());
             }
             self.shared.durability.check()?;
@@ -148,9 +174,17 @@ impl Writer {
         }
     }
 
+    fn time_passes(&self) -> bool {
+        let state = &self.machine.state;
+        self.blocked.is_none()
+            && state.timing.clock.is_some()
+            && self.shared.has_started()
+            && !state.succession.is_fenced
+    }
+
     fn patience(&self) -> Duration {
         let chores = self.snapshots.patience().unwrap_or(self.next_chores.saturating_duration_since(Instant::now()));
-        let due_ms = self.machine.due_ms().filter(|_| self.blocked.is_none());
+        let due_ms = self.machine.due_ms().filter(|_| self.time_passes());
         let wait_ms = due_ms.map(|due_ms| due_ms.saturating_sub(now_ms()).max(LEAST_TICK_MS));
         wait_ms.map_or(chores, |wait_ms| chores.min(Duration::from_millis(wait_ms as u64)))
     }
@@ -161,7 +195,7 @@ impl Writer {
         self.blocked.take_if(|(_, until)| *until <= started);
         self.store.begin()?;
         let worked = catch_unwind(AssertUnwindSafe(|| {
-            if self.blocked.is_none() && self.machine.state.timing.clock.is_some() && self.shared.has_started() {
+            if self.time_passes() {
                 self.turn("", &[], |machine, turn| machine.tick(turn));
             }
             for job in jobs {
@@ -176,7 +210,7 @@ impl Writer {
         }));
         let panicked = worked.err().map(|_| Problem::bug());
         let (has_written, shared) = (self.machine.state.seq > seq, self.shared.clone());
-        let number = shared.durability.count(has_written);
+        let (number, last_seq) = (shared.durability.count(has_written), self.machine.state.seq);
         let outcome = self.failure.take().or(panicked).map_or_else(|| Ok(self.store.commit()?), Err);
         let view = (outcome.is_ok() && std::mem::take(&mut self.machine.has_news)).then(|| self.machine.view());
         let (News { woken, begun, ended }, failure) = (std::mem::take(&mut self.news), outcome.clone().err());
@@ -185,6 +219,7 @@ impl Writer {
         self.syncer.then(number, move |synced| {
             let outcome = outcome.and(synced);
             if outcome.is_ok() {
+                shared.replication.synced.send_if_modified(|seq| std::mem::replace(seq, last_seq) != last_seq);
                 shared.queues.announce(&begun, &woken, &ended);
                 view.into_iter().for_each(|view| _ = shared.view.send_replace(Arc::new(view)));
                 shared.meters.commits.fetch_add(has_written.into(), Ordering::Relaxed);

@@ -205,6 +205,17 @@ impl Store {
         Ok(Store { db, checkpointer: Checkpointer::start(&path)?, folder: folder.into(), _lock: lock })
     }
 
+    /// Whether a folder holds data.
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(DATABASE).exists()
+    }
+
+    /// A file in the folder for a [copy](Db::copy) that is on its way. It goes when it is dropped.
+    pub fn incoming(folder: &Path) -> Result<impl io::Write + AsRef<Path> + use<>> {
+        lock(folder)?;
+        tempfile::Builder::new().prefix(COPY).tempfile_in(folder).map_err(failed(folder))
+    }
+
     /// Checks a [copy](Db::copy), and makes it the data of a folder that has none.
     pub fn restore(backup: &Path, folder: &Path) -> Result<()> {
         let (_lock, path, part) = (lock(folder)?, folder.join(DATABASE), folder.join("restoring.db"));

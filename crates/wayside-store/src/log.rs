@@ -60,10 +60,12 @@ impl Db {
     }
 
     /// Drops a little of what a recovery no longer reads, and tells whether there was any. No draft may be under way.
-    pub fn trim_recovery(&self) -> Result<bool> {
+    /// The entries after `floor` stay.
+    pub fn trim_recovery(&self, floor: i64) -> Result<bool> {
         let (generation, seq) = self.latest()?;
         let sql = "select seq, length(entry) from log where seq <= ? order by seq limit 1000";
-        let (entries, mut bytes) = (self.all(sql, [seq], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, u32>(1)?)))?, 0);
+        let (entries, mut bytes) =
+            (self.all(sql, [seq.min(floor)], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, u32>(1)?)))?, 0);
         let ends_step = |(_, length): &&(i64, u32)| {
             bytes += *length as usize;
             bytes >= 4 * STEP_BYTES

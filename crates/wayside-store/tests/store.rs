@@ -97,7 +97,7 @@ fn a_newer_format_and_damaged_bytes_are_named() {
 fn a_snapshot_counts_only_once_it_is_whole() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path()).unwrap();
-    let trim = || while store.trim_recovery().unwrap() {};
+    let trim = || while store.trim_recovery(i64::MAX).unwrap() {};
     let save = |seq, state: &[u8]| {
         let mut draft = store.draft(seq, state.to_vec()).unwrap();
         while !store.write_part(&mut draft).unwrap() {}

@@ -8,7 +8,6 @@ use axum::body::Bytes;
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
-use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::link::{Frame, SEVERED, Session};
@@ -18,7 +17,6 @@ use crate::problem::{Problem, Result, to_json};
 use crate::queues::Follower;
 use crate::service::Service;
 
-const PATH: &str = "/api/v1/link";
 pub const MOST_BYTES: usize = 16 << 20;
 
 /// An idle link sends an empty message this often, and one that has been silent for `PATIENCE` is lost.
@@ -151,28 +149,8 @@ impl Settings {
 
 /// Calls the other server, and returns when the connection has ended.
 pub async fn dial(service: &Service, name: &str, settings: &Settings, monitor: &Monitor) -> Result<Infallible> {
-    let url = settings.url.as_deref().unwrap_or_default().trim_end_matches('/');
-    let unfit = |why: &dyn std::fmt::Display| Problem::new(502, "unreachable", format_args!("{url}: {why}"));
-    let rest = url.split_once("://").map_or("", |(_, rest)| rest);
-    let mut request = format!("ws://{rest}{PATH}").into_client_request().map_err(|why| unfit(&why))?;
-    let bearer = format!("Bearer {}", settings.token.as_deref().unwrap_or_default().trim());
-    request.headers_mut().insert("authorization", bearer.parse().map_err(|_| unfit(&"the `token` is not one"))?);
-    let stream = wayside_connect::Dialer::new(url, settings.ca_file.clone())?.connect().await?;
-    let socket = match timeout(PATIENCE, tokio_tungstenite::client_async(request, stream)).await {
-        Ok(Ok((socket, _))) => socket,
-        Ok(Err(Error::Http(answer))) => {
-            let problem = serde_json::from_slice::<serde_json::Value>(answer.body().as_deref().unwrap_or_default());
-            let advice = "is it a Wayside server, and the token that of an account with the role `link`?";
-            let detail = problem.ok().and_then(|problem| problem["detail"].as_str().map(String::from));
-            return Err(unfit(&format_args!(
-                "the answer was {}: {}",
-                answer.status(),
-                detail.as_deref().unwrap_or(advice)
-            )));
-        }
-        Ok(Err(why)) => return Err(unfit(&why)),
-        Err(_) => return Err(unfit(&"it does not answer")),
-    };
+    let [url, token] = [&settings.url, &settings.token].map(|given| given.as_deref().unwrap_or_default());
+    let socket = crate::dial::dial(url, "/link", token, settings.ca_file.clone(), Some(MOST_BYTES)).await?;
     let (out, input) = socket.split();
     let out = out.with(|bytes| std::future::ready(Ok::<_, Error>(Message::Binary(bytes))));
     let input = input

@@ -16,6 +16,7 @@ mod operations;
 mod page;
 mod query;
 mod session;
+mod standby;
 mod statements;
 mod streams;
 mod subscriptions;
@@ -102,6 +103,7 @@ fn routes() -> Routes {
         query::routes(),
         backtests::routes(),
         operations::routes(),
+        standby::routes(),
     ];
     let api = resources.into_iter().fold(Routes::new(), Routes::merge);
     Routes::with_openapi(Api::openapi()).nest("/api/v1", api).merge(operations::probes()).merge(metrics::routes())

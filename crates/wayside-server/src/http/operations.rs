@@ -49,10 +49,11 @@ pub(super) async fn health() -> Json<Health> {
 
 /// Tell whether the server takes events
 ///
-/// The answer is 503 while the disk is full, or the server stops.
+/// The answer is 503 while the disk is full or the server stops, on a standby, and on a primary that has been fenced.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, body = Health)), security(()))]
 async fn readiness(State(service): State<Service>) -> Result<Json<Health>> {
-    let not_ready = || Problem::new(503, "unavailable", "the disk is full, or the server is stopping");
+    let not_ready =
+        || Problem::new(503, "unavailable", "the disk is full, or the server is stopping, or is not the primary");
     service.is_ready().then_some(Json(Health { status: "ready" })).ok_or_else(not_ready)
 }
 

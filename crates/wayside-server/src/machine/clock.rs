@@ -293,7 +293,7 @@ pub struct Start {
     pub timing: Timing,
     pub limits: EngineLimits,
     pub has_folder: bool,
-    /// The server's, unless it has one.
+    /// That of this run, and the server's unless it has one.
     #[serde(default)]
     pub id: String,
 }
@@ -315,6 +315,7 @@ impl Input for Start {
         let (now_ms, state) = (machine.now_ms(), &mut machine.state);
         let (before, clock) = (state.timing.clock, self.timing.clock.or(state.timing.clock).unwrap_or(Clock::Wall));
         (state.timing, state.limits) = (Timing { clock: Some(clock), ..self.timing.clone() }, self.limits);
+        state.succession.start(state.seq + 1, &self.id);
         if state.id.is_empty() {
             state.id.clone_from(&self.id);
         }

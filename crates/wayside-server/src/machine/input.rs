@@ -105,6 +105,7 @@ kinds!(
     accounts::IssueToken,
     accounts::RevokeToken,
     accounts::Audit,
+    super::succession::Succeed,
 );
 
 /// One input's circumstances, and what it writes.
@@ -322,13 +323,15 @@ impl Machine {
         }
     }
 
-    /// Applies an entry of the log again. With a database, that of a follower, it also writes what it wrote at first.
-    pub fn replay(&mut self, entry: &[u8], db: Option<&Db>) -> Result<()> {
+    /// Applies an entry of the log again. With a database, that of a standby, it also writes what it wrote at first.
+    pub fn replay<'a>(&mut self, entry: &'a [u8], db: Option<&'a Db>) -> Result<Turn<'a>> {
         let (input, seq) = (&mut Take(entry), self.state.seq + 1);
         let (kind, wall_ms, actor, json) = (input.text()?, input.signed()?, input.text()?, input.text()?);
         let mut turn = Turn::new(db, wall_ms, actor, input.0);
         replay_kind(kind, json, self, &mut turn)?;
-        self.state.seq = seq;
-        turn.failure.map_or(Ok(()), Err)
+        if std::mem::replace(&mut self.state.seq, seq) != seq {
+            turn.db(|db| db.append(seq, entry));
+        }
+        turn.failure.take().map_or(Ok(turn), Err)
     }
 }

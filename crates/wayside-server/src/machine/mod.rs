@@ -23,6 +23,7 @@ pub mod space;
 pub mod statements;
 pub mod stores;
 pub mod subscriptions;
+pub mod succession;
 pub mod templates;
 pub mod types;
 pub mod view;
@@ -68,6 +69,7 @@ pub struct State {
     /// By segment: the subjects in the order in which they have been bound.
     pub bindings: BTreeMap<String, Vec<u64>>,
     pub links: BTreeMap<String, links::Link>,
+    pub succession: succession::Succession,
 }
 
 pub struct Machine {

@@ -24,6 +24,9 @@ pub struct View {
     pub links: BTreeMap<String, (String, links::Settings)>,
     /// The channels of each segment.
     pub bound: BTreeMap<String, Vec<Bound>>,
+    pub has_standby: bool,
+    pub is_synchronous: bool,
+    pub is_fenced: bool,
     pub timing: Timing,
     limits: EngineLimits,
     /// By space and name.
@@ -70,6 +73,9 @@ impl Machine {
             connectors: state.connectors.clone(),
             links,
             bound,
+            has_standby: state.succession.has_standby,
+            is_synchronous: state.succession.is_synchronous,
+            is_fenced: state.succession.is_fenced,
             timing,
             limits: state.limits,
             types: types.collect(),

@@ -4,7 +4,7 @@ use super::channels::{reading, reefer};
 use super::*;
 
 /// One that keeps its address through a restart.
-fn start(zone: &str) -> Server {
+pub fn start(zone: &str) -> Server {
     let port = std::iter::repeat_with(|| fastrand::u16(10_000..12_000))
         .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok());
     let mut server = Server::new("", &format!("zone = '{zone}'"));

@@ -17,6 +17,7 @@ mod packs;
 mod push;
 mod queues;
 mod segments;
+mod standby;
 mod time;
 mod unicorn;
 

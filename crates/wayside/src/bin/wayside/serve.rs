@@ -62,6 +62,14 @@ pub struct Serve {
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     unicorn: Option<SocketAddr>,
 
+    /// Follow the server at this address, ready to take its place. WAYSIDE_TOKEN is an admin's token there
+    #[arg(long, value_name = "URL")]
+    standby_of: Option<String>,
+
+    /// As a standby, have the primary acknowledge nothing before it is here too
+    #[arg(long)]
+    synchronous: bool,
+
     /// Write the log as JSON Lines
     #[arg(long)]
     log_json: bool,
@@ -104,6 +112,9 @@ pub fn serve(args: Serve) -> Result<bool, Stop> {
     config.data = args.data.unwrap_or(config.data);
     config.listen = args.listen.unwrap_or(config.listen);
     config.unicorn.listen = args.unicorn.or(config.unicorn.listen);
+    config.standby.of = args.standby_of.or(config.standby.of);
+    config.standby.synchronous |= args.synchronous;
+    config.standby.token = config.standby.token.or(std::env::var("WAYSIDE_TOKEN").ok());
     config.rules = args.rules.or(config.rules);
     config.packs = Pack::modules(&args.pack).collect();
     config.log_json |= args.log_json;

@@ -26,6 +26,16 @@ pub enum Verb {
     Users(users::Users),
     Tokens(users::Tokens),
     Backup(Backup),
+    Promote(Promote),
+}
+
+/// Make a standby the primary, and fence the old one
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wayside promote --server http://standby.example:8470")]
+pub struct Promote {
+    #[command(flatten)]
+    connection: Connection,
 }
 
 /// Save a consistent copy of a running server's data
@@ -50,6 +60,10 @@ pub fn run(verb: Verb) -> Result<bool, Stop> {
         Verb::Users(args) => users::users(args),
         Verb::Tokens(args) => users::tokens(args),
         Verb::Backup(args) => back_up(&args),
+        Verb::Promote(Promote { connection }) => {
+            connection.open()?.request("POST", "/standby/promote").json(&[])?;
+            print("It is the primary, and takes events.").map(|()| true)
+        }
     }
 }
 
