@@ -122,6 +122,12 @@ impl Input {
         }
     }
 
+    /// For GTFS-Realtime: the [lines](crate::Event::line) of the events whose `timestamp` is only that of the feed.
+    #[doc(hidden)]
+    pub fn undated(&self) -> Vec<u64> {
+        if let Content::Realtime(bytes) = &self.content { crate::realtime::undated(bytes.as_ref()) } else { Vec::new() }
+    }
+
     /// Whether its records may say which type they are of. If not, a survey finds no named type.
     pub fn may_name_types(&self) -> bool {
         match &self.content {

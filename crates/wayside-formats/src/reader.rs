@@ -33,7 +33,8 @@ pub struct Binding {
     /// Whether only the rows are wanted. No time is looked for, and that of every event is 0.
     pub ignores_time: bool,
     /// The properties that may lack a column without a warning.
-    pub(crate) optional: Vec<String>,
+    #[doc(hidden)]
+    pub optional: Vec<String>,
 }
 
 impl Binding {

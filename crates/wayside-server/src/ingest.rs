@@ -7,9 +7,10 @@ use foldhash::HashSet;
 use ring::digest::{SHA256, digest};
 use wayside_event::{Row, Schema};
 use wayside_formats::{Binding, Error, Event, Format, Setting};
-use wayside_store::rows::{names, write_row};
+use wayside_store::rows::{names, write_row, write_value};
 use wayside_store::wire::Put;
 
+use crate::channel::definition::HEADER_TYPE;
 use crate::machine::accounts::{Account, Role};
 use crate::machine::intake::{ARRIVAL, Settings};
 use crate::machine::publish::{Layout, Publish, Published, Refusal, UNTIMED, nothing_accepted};
@@ -39,7 +40,7 @@ impl<'a> Types<'a> {
         let find = |name: &str| {
             all.iter().position(|(ty, _)| ty.shape.name == name).ok_or_else(|| {
                 let known = listed(all.iter().map(|(ty, _)| &ty.shape.name));
-                let tables = "A table is loaded with PUT /tables/NAME, or `publish --table`";
+                let tables = "A type is declared by a module or with PUT /types/NAME; a table is loaded with PUT /tables/NAME, or `publish --table`";
                 let detail = format!("there is no type `{name}` to publish; there are: {known}. {tables}");
                 Problem::new(404, "not-found", detail)
             })
@@ -54,6 +55,9 @@ impl<'a> Types<'a> {
         binding.default_type = self.default.map(|at| self.all[at].1.clone());
         (binding.absent_time_ms, binding.refuses_unknown_types) = (Some(UNTIMED), true);
         binding.times = reading.times(settings, view)?;
+        if self.all.iter().any(|(_, schema)| schema.name == HEADER_TYPE) {
+            binding.optional = vec!["header".into(), "body".into()];
+        }
         for (ty, schema) in &self.all {
             let column = match reading.time.as_ref().or(ty.settings.time.as_ref()) {
                 Some(column) if column != ARRIVAL => column,
@@ -150,6 +154,8 @@ fn read_all(body: &Bytes, types: &Types, view: &View, reading: &Reading) -> Resu
 pub struct Picture<'a> {
     pub last: &'a HashSet<[u8; 8]>,
     pub now: HashSet<[u8; 8]>,
+    /// How many of these could be read.
+    pub events: usize,
 }
 
 /// Records on their way into one batch.
@@ -200,13 +206,29 @@ impl<'a> Gathering<'a> {
         is_news
     }
 
-    /// Adds an event of one of the [`types`](Gathering::types). `own_ms` is its time if that tells it from others.
+    /// Adds an event of one of the [`types`](Gathering::types).
     #[inline]
-    pub fn push(&mut self, row: &Row, line: u64, time_ms: i64, own_ms: i64) {
+    pub fn push(&mut self, row: &Row, line: u64, time_ms: i64) {
+        self.push_as(row, line, time_ms, false);
+    }
+
+    /// The `timestamp` of an undated event is that of its feed, so it does not tell the event from another.
+    #[inline]
+    fn push_as(&mut self, row: &Row, line: u64, time_ms: i64, is_undated: bool) {
         let name = &row.schema().name;
         self.values.clear();
         write_row(&mut self.values, row);
-        if self.is_news(|own| [name.as_bytes(), &own_ms.to_le_bytes(), &own.values].concat()) {
+        let likeness = |own: &Self| {
+            if !is_undated {
+                return [name.as_bytes(), &time_ms.to_le_bytes(), &own.values].concat();
+            }
+            let mut bytes = name.clone().into_bytes();
+            let others = row.schema().fields.iter().zip(row.values()).filter(|(field, _)| field.name != "timestamp");
+            others.for_each(|(_, value)| write_value(&mut bytes, &value));
+            bytes
+        };
+        self.picture.iter_mut().for_each(|picture| picture.events += 1);
+        if self.is_news(likeness) {
             let layout = self.layout(name).expect("it was bound");
             self.payload.unsigned(layout as u64);
             self.payload.unsigned(line);
@@ -249,12 +271,14 @@ impl<'a> Gathering<'a> {
             |ty: &TypeView| reading.time.as_ref().or(ty.settings.time.as_ref()).is_some_and(|time| time == ARRIVAL);
         let untimed: Vec<_> =
             self.types.all.iter().filter(|(ty, _)| arrives(ty)).map(|(ty, _)| &ty.shape.name).collect();
+        let is_dated_by_feed = self.picture.is_some() && format == Format::GtfsRealtime;
+        let undated =
+            is_dated_by_feed.then(|| reading.open(body).ok()).flatten().map_or(Vec::new(), |input| input.undated());
         for record in &records {
             match record {
                 Ok(Event { row, time_ms, line, .. }) => {
                     let time_ms = if untimed.contains(&&row.schema().name) { UNTIMED } else { *time_ms };
-                    // An entity without a time of its own has that of its feed, which is new each time.
-                    self.push(row, place(*line).0, time_ms, if format == Format::GtfsRealtime { 0 } else { time_ms });
+                    self.push_as(row, place(*line).0, time_ms, undated.binary_search(line).is_ok());
                 }
                 Err(error) => {
                     let line = error.line().unwrap_or(0);

@@ -98,6 +98,11 @@ impl Reading {
         self.options.format = self.options.format.or(format);
     }
 
+    /// Passes on what another part of the file has [shown](Input::shown).
+    pub fn show(&mut self, habit: &str) {
+        let _ = self.options.set("shown", habit);
+    }
+
     pub fn open(&self, body: &Bytes) -> std::result::Result<Input, Error> {
         Input::of_bytes(body.clone(), &self.options)
     }

@@ -142,6 +142,16 @@ impl Db {
         Ok((found.into_iter().map(|(message, _)| message).collect(), None))
     }
 
+    /// Ends the leases of a holder that has gone, and gives its dead letters to the others.
+    pub fn release(&self, queue: &str, holder: &str) -> Result<()> {
+        let queue = self.queue_id(queue)?;
+        let dead =
+            self.number("select count(*) from messages where queue = ? and holder = ? and state = 1", (queue, holder))?;
+        let sql =
+            "update messages set holder = null, ready_ms = ?, state = 0, attempts = 0 where queue = ? and holder = ?";
+        self.run(sql, (i64::MIN, queue, holder)).and_then(|_| self.recount(queue, dead, -dead))
+    }
+
     /// Removes a message, whoever has it.
     pub fn discard(&self, queue: &str, id: i64) -> Result<()> {
         let (queue, sql) =

@@ -24,6 +24,16 @@ pub fn realtime_types() -> Vec<Rc<Schema>> {
     ]
 }
 
+/// The places of the entities that have no time of their own, and so get that of the feed.
+pub(crate) fn undated(bytes: &[u8]) -> Vec<u64> {
+    let is_undated = |FeedEntity { vehicle, trip_update, .. }: &FeedEntity| {
+        let times = [vehicle.as_ref().and_then(|it| it.timestamp), trip_update.as_ref().and_then(|it| it.timestamp)];
+        times.into_iter().flatten().all(|time| time == 0)
+    };
+    let entities = FeedMessage::decode(bytes).map(|feed| feed.entity).unwrap_or_default();
+    (1..).zip(entities).filter(|(_, entity)| is_undated(entity)).map(|(place, _)| place).collect()
+}
+
 pub(crate) struct Entities {
     /// Each with its place in the feed, and the index of its type. One entity may have several.
     left: std::vec::IntoIter<(u64, usize, Rc<FeedEntity>)>,

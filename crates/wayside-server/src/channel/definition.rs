@@ -13,7 +13,7 @@ use crate::problem::{Problem, Result};
 pub const EXCEPTION: &str = "ChannelException";
 
 /// All channels share it, so that a rule can pass a header on.
-const HEADER_TYPE: &str = "ChannelHeader";
+pub const HEADER_TYPE: &str = "ChannelHeader";
 
 /// The properties of `header`, which is the first of every channel's events. The last two are set by the servers.
 pub const HEADER: [(&str, &str); 14] = [
@@ -108,7 +108,13 @@ impl Definition {
             Some(b'{') => serde_json::from_str(text).map_err(|why| wrong("JSON", &why)),
             Some(b'<') => {
                 let document = crate::unicorn::parse_xml("the description", text)?;
-                serde_json::from_value(json_of(document.root_element())).map_err(|why| wrong("XML", &why))
+                let mut json = json_of(document.root_element());
+                // The route names the channel.
+                json.as_object_mut().map(|keys| keys.remove("name"));
+                serde_json::from_value(json).map_err(|why| wrong("XML", &why))
+            }
+            _ if text.lines().all(|line| line.trim().is_empty() || line.trim().starts_with('#')) => {
+                Err(Problem::invalid("the description is empty; with curl, send a file as `--data-binary @FILE`"))
             }
             _ => toml::from_str(text).map_err(|why| wrong("TOML", &crate::config::toml_fault(text, &why))),
         }

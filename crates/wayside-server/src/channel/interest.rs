@@ -43,7 +43,7 @@ fn mentions<'a>(streams: impl IntoIterator<Item = &'a Stream>) -> Vec<Mention<'a
 pub fn wanted_by(statement: &Statement, text: &str, schema: &Schema) -> Filter {
     let words = words(statement.span.of(text));
     let (all, select) = match &statement.kind {
-        StatementKind::Select(select) => (mentions(&select.from), Some(select)),
+        StatementKind::Select(select) => (mentions(&select.from), Some(&**select)),
         StatementKind::On(trigger, _) => (mentions([&**trigger]), None),
         StatementKind::CreateSchema(_) | StatementKind::CreateWindow(_) => return Filter::default(),
         _ => (Vec::new(), None),
@@ -55,7 +55,7 @@ pub fn wanted_by(statement: &Statement, text: &str, schema: &Schema) -> Filter {
         return Filter::everything();
     }
     // Where nothing remembers the events that `where` turns down, it is as good as a filter.
-    let forgets = |select: &&Box<ast::Select>| {
+    let forgets = |select: &&ast::Select| {
         matches!(&select.from[..], [Stream { source: Source::Filter(filter), windows, .. }] if windows.is_empty() && filter.contained.is_empty())
             && (select.match_recognize.is_none() && select.output.is_none())
             && !words.iter().any(|word| word.eq_ignore_ascii_case("prior"))

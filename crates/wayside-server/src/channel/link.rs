@@ -11,8 +11,9 @@ use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::ingest::Gathering;
-use crate::machine::consumers::Take;
+use crate::machine::consumers::{Enforce, Exception, Take};
 use crate::machine::links::{Hear, Link, News, Peer, Receipt, Settings, Tally, queue_of};
+use crate::machine::publish::Refusal;
 use crate::problem::{Problem, Result};
 use crate::reading::Reading;
 use crate::service::{Service, blocking};
@@ -163,7 +164,19 @@ impl Session {
             if last.number != after {
                 return Ok(last);
             }
-            writer.submit(&caller.name, &publish, &payload)?;
+            let unfit = |refusal: Refusal| Exception {
+                channel: refusal.type_name.unwrap_or_default(),
+                kind: "unfit".into(),
+                queue: Some(queue_of(&guard.name)),
+                detail: Some(refusal.reason),
+                times: 1,
+                ..Exception::default()
+            };
+            let exceptions: Vec<_> =
+                writer.submit(&caller.name, &publish, &payload)?.refused.into_iter().map(unfit).collect();
+            if !exceptions.is_empty() {
+                writer.submit("", &Enforce { exceptions }, &[])?;
+            }
             let tally =
                 Tally { link: guard.name.clone(), receipt: Receipt { number: after + 1, ids, ..last }, is_here: true };
             writer.submit("", &tally, &[]).map(|()| tally.receipt)
@@ -177,7 +190,7 @@ impl Session {
             (Frame::Hello { version: VERSION, peer, epoch, receipt }, None) => {
                 let known = self
                     .transact(|writer, guard| {
-                        Ok(guard.link(writer).map(|link| (link.peer.clone(), link.heard.servers.is_empty()))?)
+                        guard.link(writer).map(|link| (link.peer.clone(), link.heard.servers.is_empty()))
                     })
                     .await?;
                 if matches!(known, (Some(known), false) if known.id != peer.id) {

@@ -129,6 +129,8 @@ impl Definition {
         if reading.strict {
             return Err(Problem::invalid("in `read`: a source cannot be `strict`, since a bad record would block it"));
         }
+        let times = reading.times(&Default::default(), &Default::default());
+        times.map_err(|problem| Problem::invalid(format_args!("in `read`: {problem}")))?;
         reading.type_name = self.type_name.clone().or(reading.type_name);
         if let Some(format) = self.format.as_deref().filter(|format| *format != UNICORN) {
             let file = format!("message.{}", if format == "gtfs-realtime" { "pb" } else { format });

@@ -150,7 +150,9 @@ async fn put_channel(
     body: Payload,
 ) -> Result<Json<ChannelInfo>> {
     caller.require(&[Role::Author]).and(check_not_in_file(&service, &name))?;
-    let definition = Definition::parse(&text(&body.bytes)?)?;
+    let definition = Definition::parse(
+        &text(&body.bytes).or_else(|problem| wayside_formats::xml_text(&body.bytes).map_err(|_| problem))?,
+    )?;
     segment::check(&service.config, &definition)?;
     service.submit(&caller.name, PutChannel { name: name.clone(), definition }).await?;
     get_channel(State(service), caller, Path(name)).await

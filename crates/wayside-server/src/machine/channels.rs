@@ -139,7 +139,11 @@ impl Machine {
                  into table {COUNTS} select sum(times) as times from {EXCEPTION}(header.sent is null) group by channel, kind;\n"
             );
         }
-        put(&mut self.shared.engine, &module, &epl, self.state.channels.contains_key(name), false)?;
+        put(&mut self.shared.engine, &module, &epl, self.state.channels.contains_key(name), false).map_err(|problem| {
+            let types = "a type is boolean, byte, short, int, long, float, double, decimal, string, timestamp or another's name";
+            let what = problem.detail.split(';').next().unwrap_or_default();
+            if problem.code == "unknown-type" { Problem::invalid(format_args!("{what}; {types}")) } else { problem }
+        })?;
         let (author, time, repository) = (turn.actor.into(), Time(turn.wall_ms), &mut self.shared.repository);
         repository.modules.insert(
             module,
@@ -161,14 +165,14 @@ impl Machine {
             Some(old)
                 if !to_json(&definition.attributes).starts_with(to_json(&old.attributes).trim_end_matches(']')) =>
             {
-                "a channel keeps its attributes as they are and in their order; add new ones at the end"
+                "a channel keeps its attributes as they are and in their order; add new ones at the end, or use another name"
             }
             None if self.shared.engine.schema(name).is_some() => "there is a type of this name that is no channel",
             None if self.state.channels.len() >= MOST_CHANNELS => "the server has as many channels as it can have",
             _ if definition.flow.is_some() && definition.segment.is_none() => "`flow` needs a `segment`",
             _ => return Ok(()),
         };
-        Err(Problem::conflict(format_args!("`{name}`: {why}")))
+        Err(Problem::conflict(why))
     }
 
     /// A number is never used again, since a device may still go by it.
@@ -177,6 +181,24 @@ impl Machine {
         let index = bound.iter().position(|known| *known == subject).unwrap_or(bound.len());
         bound.resize(bound.len().max(index + 1), subject);
         index as u16 + 2
+    }
+
+    fn enter_channel(&mut self, name: &str, definition: Definition, link: Option<&str>, turn: &mut Turn) -> Result<()> {
+        self.declare_channel(name, &definition, turn)?;
+        let (number, old) =
+            (definition.segment.as_ref().map(|segment| self.bind(segment, name)), self.state.channels.get(name));
+        let learnt_from = link.and_then(|link| old.map_or(Some(link.into()), |old| old.learnt_from.clone()));
+        let offers = old.map(|old| old.offers.clone()).unwrap_or_default();
+        self.state.channels.insert(name.into(), Arc::new(Channel { definition, learnt_from, number, offers }));
+        Ok(())
+    }
+
+    /// Declares the channel of exceptions, unless it is there. [`rewire`](Machine::rewire) must follow.
+    pub(super) fn provide_exceptions(&mut self, turn: &mut Turn) -> Result<()> {
+        match self.state.channels.contains_key(EXCEPTION) {
+            true => Ok(()),
+            false => self.enter_channel(EXCEPTION, Definition::of_exceptions(), None, turn),
+        }
     }
 
     pub(super) fn put_channel(
@@ -188,19 +210,12 @@ impl Machine {
     ) -> Result<()> {
         self.check_channel(name, definition)?;
         let is_first = self.state.channels.is_empty();
-        let exceptions = is_first.then(|| (EXCEPTION, Definition::of_exceptions()));
-        for (name, definition) in exceptions.into_iter().chain([(name, definition.clone())]) {
-            if let Err(problem) = self.declare_channel(name, &definition, turn) {
-                if is_first && name != EXCEPTION {
-                    self.undeclare_channel(EXCEPTION, turn);
-                }
-                return Err(problem);
+        self.provide_exceptions(turn)?;
+        if let Err(problem) = self.enter_channel(name, definition.clone(), link, turn) {
+            if is_first {
+                self.undeclare_channel(EXCEPTION, turn);
             }
-            let (number, old) =
-                (definition.segment.as_ref().map(|segment| self.bind(segment, name)), self.state.channels.get(name));
-            let learnt_from = link.and_then(|link| old.map_or(Some(link.into()), |old| old.learnt_from.clone()));
-            let offers = old.map(|old| old.offers.clone()).unwrap_or_default();
-            self.state.channels.insert(name.into(), Arc::new(Channel { definition, learnt_from, number, offers }));
+            return Err(problem);
         }
         self.rewire(turn);
         let own = Machine::own_subscriptions(name, definition);

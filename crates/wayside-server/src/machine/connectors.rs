@@ -123,7 +123,7 @@ impl Input for PutConnector {
             && (*direction != definition.direction || (is_source && *kind != definition.kind))
         {
             return Err(Problem::conflict(format_args!(
-                "`{name}` cannot change its direction, nor as a source its kind; remove it, or choose another name"
+                "`{name}` cannot change its direction, nor as a source its kind; choose another name, and DELETE /connectors/{name}"
             )));
         }
         if !from_file {

@@ -23,6 +23,7 @@ use crate::channel::qualities::{Order, Qualities, is_within};
 use crate::channel::template;
 use crate::connect::sink::Parts;
 use crate::problem::{Problem, Result, listed};
+use crate::shape::Rows;
 
 const LEASE_MS: i64 = 30_000;
 
@@ -98,7 +99,14 @@ impl Outlet {
         });
         // Otherwise an exception that is discarded would be followed by another, for ever.
         let is_echo = &*self.channel == EXCEPTION && row.get("channel").as_str() == Some(EXCEPTION);
-        if stays || is_echo || self.vias.as_ref().is_some_and(|(from, _)| header("via").as_str() == Some(from)) {
+        // An event that a rule has made goes anywhere, even if it has the header of one that has come over this link.
+        let bytes = |row: &Row| (row.schema().name.clone(), Rows::of(row.schema(), std::slice::from_ref(row)).data);
+        let has_come = self.vias.as_ref().is_some_and(|(from, _)| header("via").as_str() == Some(from))
+            && turn
+                .event
+                .as_ref()
+                .is_some_and(|event| event.identity() == row.identity() || bytes(event) == bytes(row));
+        if stays || is_echo || has_come {
             return;
         }
         let body = self.vias.as_ref().map_or_else(message, |(_, via)| {

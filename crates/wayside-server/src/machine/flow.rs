@@ -78,7 +78,9 @@ impl Machine {
             let now_ms = self.now_ms();
             self.own.values_mut().for_each(|space| space.offer(now_ms, row));
         }
+        turn.event = (!self.state.channels.is_empty()).then(|| row.clone());
         self.collect(turn);
+        turn.event = None;
     }
 
     /// Moves the rules' clock forward.

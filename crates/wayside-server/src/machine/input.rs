@@ -133,6 +133,8 @@ pub struct Turn<'a> {
     gathered: usize,
     /// The queues that may have become too long.
     pub caps: Vec<consumers::Cap>,
+    /// While there are channels: the event that the rules are being given.
+    pub event: Option<Row>,
 }
 
 /// An entry of the audit trail.
@@ -165,6 +167,7 @@ impl<'a> Turn<'a> {
             messages_on_terms: BTreeMap::new(),
             gathered,
             caps: Vec::new(),
+            event: None,
         }
     }
 

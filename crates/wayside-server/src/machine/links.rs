@@ -230,6 +230,8 @@ impl Input for PutLink {
         check_name("a link", name)?;
         match settings {
             Some(settings) => {
+                machine.provide_exceptions(turn)?;
+                machine.rewire(turn);
                 let new = || Link { epoch: epoch.clone(), ..Link::default() };
                 machine.state.links.entry(name.clone()).or_insert_with(new).settings = settings.clone();
             }

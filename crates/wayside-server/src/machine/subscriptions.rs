@@ -470,6 +470,7 @@ impl Machine {
         self.detach(subscription, turn);
         turn.db(|db| db.drop_queue(&subscription.id));
         turn.ended.push(subscription.id.clone());
+        subscription.shared_queue.iter().for_each(|queue| _ = turn.db(|db| db.release(queue, &subscription.id)));
         turn.woken.extend(subscription.shared_queue.as_deref().map(Into::into));
     }
 }

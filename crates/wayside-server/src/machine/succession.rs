@@ -20,7 +20,7 @@ pub struct Succession {
     pub is_synchronous: bool,
     /// Whether another server has taken this one's place.
     pub is_fenced: bool,
-    /// The entry of each start, and its id. Two copies of a folder can only come to differ after a start.
+    /// The entry of each start, and its id. Two copies of a folder can only come to differ from a start or a promotion on.
     runs: Vec<(i64, String)>,
 }
 
@@ -63,7 +63,10 @@ impl Input for Succeed {
         };
         turn.is_change = before != after || matches!(self, Succeed::Promote | Succeed::Fence);
         (succession.has_standby, succession.is_synchronous) = after;
-        succession.term += u64::from(matches!(self, Succeed::Promote));
+        if let Succeed::Promote = self {
+            succession.term += 1;
+            succession.start(machine.state.seq + 1, &format!("promotion-{}-{}", succession.term, turn.wall_ms));
+        }
         succession.is_fenced |= matches!(self, Succeed::Fence);
         if turn.is_change {
             machine.has_news = true;

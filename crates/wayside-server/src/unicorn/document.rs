@@ -90,12 +90,12 @@ impl Reader {
     fn rows(&self, parents: &[Node], schema: &Rc<Schema>) -> Result<Vec<Row>> {
         let mut elements = vec![Vec::new(); schema.fields.len()];
         for child in parents.iter().flat_map(Node::children).filter(Node::is_element) {
-            let name = child.tag_name().name();
-            schema
-                .slot(name)
-                .or_else(|| schema.slot(&cleaned(name)))
-                .into_iter()
-                .for_each(|slot| elements[slot].push(child));
+            let (name, prefix) =
+                (child.tag_name().name(), child.tag_name().namespace().and_then(|space| child.lookup_prefix(space)));
+            // An XSD of UNICORN's may have the prefix within the name: `env:UNB` is the attribute `envUNB`.
+            let fused = || schema.slot(&cleaned(&format!("{}{name}", prefix?)));
+            let slot = schema.slot(name).or_else(|| schema.slot(&cleaned(name))).or_else(fused);
+            slot.into_iter().for_each(|slot| elements[slot].push(child));
         }
         let columns = schema.fields.iter().zip(&elements).map(|(field, all)| self.values(all, &field.ty, &field.name));
         let (columns, mut builder) = (columns.collect::<Result<Vec<_>>>()?, RowBuilder::new());
@@ -144,7 +144,7 @@ pub fn add(gathering: &mut Gathering, xml: &str, repeated: Repeated) -> Result<(
     };
     let rows = Reader { repeated, zone: gathering.view.options().time_zone }.rows(&[root], &schema)?;
     for (row, time_ms) in rows.iter().zip(rows.iter().map(time_of).collect::<Result<Vec<_>>>()?) {
-        gathering.push(row, 1, time_ms, time_ms);
+        gathering.push(row, 1, time_ms);
     }
     Ok(())
 }

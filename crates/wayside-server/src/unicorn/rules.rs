@@ -32,13 +32,14 @@ pub fn module_of(rule: &str, target: &str) -> String {
 }
 
 /// The functions that look among stored events do so in the window `TYPEWindow`. This declares each that the text
-/// needs, and fills it from the history.
+/// needs or names, and fills it from the history.
 pub fn provide_windows(writer: &mut Writer, account: &Account, epl: &str) -> Result<()> {
     let (view, mut names) = (writer.machine.view(), Vec::new());
     for call in epl.to_ascii_lowercase().match_indices("valuefromevent").map(|(at, name)| &epl[at + name.len()..]) {
         let quote = call.trim_start().strip_prefix('(').and_then(|rest| rest.trim_start().strip_prefix(['\'', '"']));
         names.extend(quote.and_then(|rest| rest.split(['\'', '"']).next()));
     }
+    names.extend(crate::query::words(epl).into_iter().filter_map(|word| word.strip_suffix("Window")));
     for ty in names.into_iter().filter_map(|name| view.readable_type(account, name).ok()) {
         let (name, window) = (&ty.shape.name, format!("{}Window", ty.shape.name));
         if ty.kind != wayside_engine::Kind::Stream

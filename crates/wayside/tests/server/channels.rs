@@ -58,7 +58,10 @@ fn a_channel_is_described_in_json_toml_or_xml_and_can_only_grow() {
     server
         .put("/channels/D", reefer(json!({ "pace": "5s", "max_latency": "1s" })))
         .problem(400, "while it waits for the `pace`");
-    server.put("/channels/D", json!({ "attributes": [{ "name": "n", "type": "number" }] })).problem(400, "number");
+    server
+        .put("/channels/D", json!({ "attributes": [{ "name": "n", "type": "number" }] }))
+        .problem(400, "`number`; a type is boolean");
+    server.put("/channels/D", "# all on one line kind = 'queue'").problem(400, "--data-binary");
     server.put("/channels/A", json!({ "kind": "queue" })).problem(409, "keeps its attributes");
     server.put("/channels/Filed", "").problem(409, "settings file");
 
@@ -112,7 +115,11 @@ fn consumers_of_a_queue_compete_and_take_over_when_a_lease_ends() {
     let mut definition = reefer(json!({ "lease": "10s" }));
     definition["kind"] = "queue".into();
     let mut server = start(definition);
-    server.send("a b c acme-d");
+    assert_eq!(server.publish([reading("a", 0.0, json!(null))])["warnings"], json!([]));
+    let gone = server.consume(&[], json!({}));
+    assert_eq!(server.fetch(&gone, ""), "a");
+    server.delete(&gone).ok();
+    server.send("b c acme-d");
     let acme = server.user("acme", json!({ "roles": ["consumer"], "condition": "carrier = 'acme'" }));
     let (first, second) = (server.consume(&[], json!({ "batch": 2 })), server.consume(&["id != 'a'"], json!({})));
     assert_eq!(acme.column(&acme.consume(&[], json!({})), "id"), "acme-d");

@@ -99,3 +99,53 @@ fn a_sink_of_the_settings_misses_no_row_of_a_statement_that_comes_later() {
     assert!(!String::from_utf8_lossy(&fs::read(server.path("data/wayside.db")).unwrap()).contains("0pen"));
     assert!(Server::new("", &settings.replace("topic", "topik")).refusal().contains("the connector `out`: "));
 }
+
+/// A feed of one alert, which has no time of its own, and one vehicle, which has. The times are seconds after eight.
+fn realtime(feed_s: u8, vehicle_s: u8) -> Vec<u8> {
+    let field = |tag: u8, body: &[u8]| [&[tag << 3 | 2, body.len() as u8], body].concat();
+    let time = |tag: u8, seconds: u8| {
+        let number = (0..5)
+            .map(move |at| ((EIGHT + i64::from(seconds)) >> (7 * at)) as u8 & 0x7F | if at < 4 { 0x80 } else { 0 });
+        [tag << 3].into_iter().chain(number).collect::<Vec<_>>()
+    };
+    let header = field(1, &[field(1, b"2.0"), time(3, feed_s)].concat());
+    [
+        header,
+        field(2, &[field(1, b"a"), field(5, &[])].concat()),
+        field(2, &[field(1, b"v"), field(4, &time(5, vehicle_s))].concat()),
+    ]
+    .concat()
+}
+
+#[test]
+fn a_feed_declares_its_types_and_repeats_nothing_after_a_new_header_or_an_error_page() {
+    let mut server =
+        Server::new("", &format!("{}follow = 'none'\npattern = 'feed'", FOLDER.replace("type = 'Gps'\n", "")));
+    server.write("in/other", "");
+    server.run();
+    let answers = [realtime(0, 0), realtime(30, 0), b"<html><body>Maintenance</body></html>".into(), realtime(60, 60)];
+    for (count, answer) in (1..).zip(answers) {
+        server.write("next", answer);
+        fs::rename(server.path("next"), server.path("in/feed")).unwrap();
+        until("it is read", || (server.get("/connectors/drop").ok()["health"]["messages"] == count).then_some(()));
+    }
+    let times = |name| each(&server.query(&format!("select timestamp from {name}")), "/timestamp");
+    assert_eq!([times("ServiceAlert"), times("VehiclePosition")], ["08:00:00Z", "08:00:00Z 08:01:00Z"]);
+}
+
+#[test]
+fn a_line_that_is_appended_is_read_as_those_before_it_have_shown() {
+    let server = Server::with("", FOLDER);
+    server.deploy("types", GPS);
+    for (count, text) in [(1, "bus;speed\na;1,5\n"), (2, "bus;speed\na;1,5\nb;1,234\n")] {
+        server.write("next", text);
+        fs::create_dir_all(server.path("in")).and(fs::rename(server.path("next"), server.path("in/a.csv"))).unwrap();
+        until("it is read", || (server.get("/connectors/drop").ok()["health"]["accepted"] == count).then_some(()));
+    }
+    assert_eq!(each(&server.query("select speed from Gps"), "/speed"), "1.5 1.234");
+    assert!(
+        Server::new("", &format!("{FOLDER}read.timezone = 'Berlin'"))
+            .refusal()
+            .contains("in `read`: `Berlin` is no time zone")
+    );
+}

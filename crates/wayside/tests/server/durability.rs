@@ -135,7 +135,7 @@ fn make_channels(server: &Server, era: &str, start: i64) {
     assert_eq!(each(&server.get(&format!("{queue}/messages?max=1")).ok()["messages"], "/row/n"), "5");
     server.put(&format!("/links/{era}"), json!({ "account": "admin" })).ok();
     server.put(&format!("/connectors/{era}"), json!({ "kind": "folder", "path": "in", "paused": true })).ok();
-    server.put("/channels/Gone", "").ok();
+    server.put("/channels/Gone", "{}").ok();
     server.put("/connectors/gone", json!({ "kind": "folder", "path": "in", "paused": true })).ok();
     ["/channels/Gone", "/connectors/gone"].iter().for_each(|path| _ = server.delete(path).ok());
 }

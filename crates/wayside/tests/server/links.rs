@@ -141,6 +141,11 @@ fn a_link_needs_an_account_of_its_own_and_has_only_its_rights() {
     partner.send("rival-2 acme-2");
     assert_eq!(centre.await_ids(&queues[0], 3), "rival-1 acme-1 acme-2");
     assert_eq!(each(&centre.get("/events/refused").ok()["items"], "/record/id"), "rival-2");
+    assert_eq!(centre.exceptions(), json!({ "unfit": 1 }));
+
+    centre.deploy("answers", "insert into Reefer select header, id || '!' as id, carrier from Reefer(id = 'acme-3')");
+    partner.send("acme-3");
+    assert_eq!(partner.await_ids(&queues[1], 4), "rival-2 acme-2 acme-3 acme-3!");
 
     other.put("/links/centre", &settings).ok();
     other.await_failure("centre", "belongs to another server");

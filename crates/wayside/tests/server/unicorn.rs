@@ -138,6 +138,10 @@ fn events_are_read_as_unicorn_reads_them_but_a_bad_date_is_refused() {
         assert_eq!(rows[0]["seen"], "2015-03-02T09:15:00Z");
     }
     let (server, unicorn) = Unicorn::start("");
+    unicorn.says("registerEventType", &[&TRUCK.replace("truck-id", "env:id"), "Prefixed", ""], "");
+    let prefixed = truck("a", "<env:id xmlns:env='urn:e'>fused</env:id>").replace("Truck.xsd", "Prefixed.xsd");
+    unicorn.says("importEvents", &[&prefixed], "");
+    assert_eq!(server.query("select envid from PrefixedWindow"), json!([{ "envid": "fused" }]));
     unicorn.faults("importEvents", &[&truck("a", "<stop>many</stop>")], "`stop` is `many`, which is no long");
     unicorn.faults("importEvents", &[&truck("a", "").replace("2015-03-02T", "at ")], "which is no timestamp");
     unicorn.faults("importEvents", &[&truck("a", "").replace("seen>", "heard>")], "the event has no `seen`");

@@ -18,10 +18,13 @@ const POLL: Duration = Duration::from_millis(100);
 /// So much of it is read at once.
 const PART_BYTES: u64 = 64 << 10;
 
+/// Each with its time, if that is not now.
+type Frames = Vec<(Option<i64>, CanFrame)>;
+
 #[async_trait]
 trait Bus: Send {
-    /// Frames, each with its time if that is not now. It can be cancelled.
-    async fn read(&mut self) -> io::Result<Vec<(Option<i64>, CanFrame)>>;
+    /// It can be cancelled.
+    async fn read(&mut self) -> io::Result<Frames>;
 
     /// It does not wait.
     fn write(&mut self, frame: CanFrame) -> io::Result<()>;
@@ -52,7 +55,7 @@ fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
 
 impl Logs {
     /// `None` at the end. A file that has shrunk is read from its start.
-    fn read_part(&mut self, path: &Path) -> io::Result<Option<Vec<(Option<i64>, CanFrame)>>> {
+    fn read_part(&mut self, path: &Path) -> io::Result<Option<Frames>> {
         let mut file = File::open(path)?;
         let start = if file.metadata()?.len() < self.offset { 0 } else { self.offset };
         self.offset = file.seek(SeekFrom::Start(start))?;
@@ -68,7 +71,7 @@ impl Logs {
 
 #[async_trait]
 impl Bus for Logs {
-    async fn read(&mut self) -> io::Result<Vec<(Option<i64>, CanFrame)>> {
+    async fn read(&mut self) -> io::Result<Frames> {
         let Some(path) = self.input.clone() else { return std::future::pending().await };
         loop {
             match self.read_part(&path).map_err(naming(&path))? {
@@ -97,7 +100,7 @@ impl Bus for Logs {
 #[cfg(all(feature = "socketcan", target_os = "linux"))]
 #[async_trait]
 impl Bus for tokio::io::unix::AsyncFd<socketcan::CanSocket> {
-    async fn read(&mut self) -> io::Result<Vec<(Option<i64>, CanFrame)>> {
+    async fn read(&mut self) -> io::Result<Frames> {
         use socketcan::{EmbeddedFrame, Id, Socket};
         let first = self.async_io(tokio::io::Interest::READABLE, |socket| socket.read_frame()).await?;
         let frames = [first].into_iter().chain(std::iter::from_fn(|| self.get_ref().read_frame().ok()).take(1000));

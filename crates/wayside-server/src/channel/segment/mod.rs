@@ -233,7 +233,7 @@ impl Gateway<'_> {
             let schema =
                 gathering.types().iter().find(|(_, schema)| schema.name == *name).map(|(_, schema)| schema.clone());
             match schema.map(|schema| payload::read(&schema, packet, &format!("{}/{name}", self.name))) {
-                Some(Ok(row)) => gathering.push(&row, 1, packet.time_ms.unwrap_or(UNTIMED), 0),
+                Some(Ok(row)) => gathering.push(&row, 1, packet.time_ms.unwrap_or(UNTIMED)),
                 Some(Err(why)) => exceptions.push(exception(
                     name,
                     "unfit",
@@ -247,7 +247,8 @@ impl Gateway<'_> {
         Ok((gathering.publish, gathering.payload))
     }
 
-    async fn take_in(&mut self, packets: Vec<Packet>, position: Option<String>) -> Result<()> {
+    /// Tells how many events have been accepted.
+    async fn take_in(&mut self, packets: Vec<Packet>, position: Option<String>) -> Result<u64> {
         let mut exceptions = Vec::new();
         let (publish, payload) = self.read(&self.service.view(), &packets, &mut exceptions)?;
         let mark = position.map(|position| Mark {
@@ -257,10 +258,13 @@ impl Gateway<'_> {
             picture: None,
         });
         let stored = self.service.transact(move |writer| {
-            if !payload.is_empty() || mark.is_some() {
-                writer.submit(ADMIN, &Publish { mark, ..publish }, &payload)?;
+            let has_news = !payload.is_empty() || mark.is_some();
+            let published =
+                has_news.then(|| writer.submit(ADMIN, &Publish { mark, ..publish }, &payload)).transpose()?;
+            if !exceptions.is_empty() {
+                writer.submit("", &Enforce { exceptions }, &[])?;
             }
-            if exceptions.is_empty() { Ok(()) } else { writer.submit("", &Enforce { exceptions }, &[]) }
+            Ok(published.map_or(0, |published| published.accepted))
         });
         stored.await
     }
@@ -328,7 +332,8 @@ pub async fn run(service: &Service, name: &str, channels: &[Bound], monitor: &Mo
             packets = medium.receive() => {
                 let packets = packets?;
                 monitor.count(packets.len());
-                gateway.take_in(packets, medium.position()).await?;
+                let accepted = gateway.take_in(packets, medium.position()).await?;
+                monitor.lock().accepted += accepted;
             }
             is_open = follower.wait(again_ms) => {
                 is_open.then_some(()).ok_or_else(|| Problem::conflict("the server is stopping"))?;
