@@ -99,11 +99,11 @@ impl Bus for Logs {
 
 #[cfg(all(feature = "socketcan", target_os = "linux"))]
 #[async_trait]
-impl Bus for tokio::io::unix::AsyncFd<socketcan::CanSocket> {
+impl Bus for socketcan::tokio::CanSocket {
     async fn read(&mut self) -> io::Result<Frames> {
-        use socketcan::{EmbeddedFrame, Id, Socket};
-        let first = self.async_io(tokio::io::Interest::READABLE, |socket| socket.read_frame()).await?;
-        let frames = [first].into_iter().chain(std::iter::from_fn(|| self.get_ref().read_frame().ok()).take(1000));
+        use socketcan::{EmbeddedFrame, Id};
+        let first = self.read_frame().await?;
+        let frames = [first].into_iter().chain(std::iter::from_fn(|| self.try_read_frame().ok()).take(1000));
         let ours = frames.filter_map(|frame| match (frame, frame.id()) {
             (socketcan::CanFrame::Data(frame), Id::Extended(id)) => CanFrame::new(id.as_raw(), frame.data()).ok(),
             _ => None,
@@ -112,19 +112,15 @@ impl Bus for tokio::io::unix::AsyncFd<socketcan::CanSocket> {
     }
 
     fn write(&mut self, frame: CanFrame) -> io::Result<()> {
-        use socketcan::{CanDataFrame, EmbeddedFrame, ExtendedId, Socket};
+        use socketcan::{CanDataFrame, EmbeddedFrame, ExtendedId};
         let frame = ExtendedId::new(frame.id()).and_then(|id| CanDataFrame::new(id, frame.data()));
-        self.get_ref().write_frame(&frame.ok_or(io::ErrorKind::InvalidInput)?)
+        self.try_write_frame(frame.ok_or(io::ErrorKind::InvalidInput)?.into())
     }
 }
 
 fn interface(_name: &str) -> io::Result<Box<dyn Bus>> {
     #[cfg(all(feature = "socketcan", target_os = "linux"))]
-    return {
-        let socket = <socketcan::CanSocket as socketcan::Socket>::open(_name)?;
-        socketcan::Socket::set_nonblocking(&socket, true)?;
-        Ok(Box::new(tokio::io::unix::AsyncFd::new(socket)?))
-    };
+    return Ok(Box::new(socketcan::tokio::CanSocket::open(_name)?));
     #[cfg(not(all(feature = "socketcan", target_os = "linux")))]
     Err(io::ErrorKind::Unsupported.into())
 }
