@@ -87,6 +87,11 @@ pub trait Reader: Send {
 
     /// The last batch is on disk. Only now may the broker be told. It is called before each further `read`.
     async fn acknowledge(&mut self) -> Result<()>;
+
+    /// Whether the position says all, so that nothing is acknowledged and the next batch is read while one is stored.
+    fn reads_ahead(&self) -> bool {
+        false
+    }
 }
 
 /// One row for a sink.

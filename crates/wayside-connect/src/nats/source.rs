@@ -207,4 +207,8 @@ impl Reader for Consumer {
     async fn acknowledge(&mut self) -> Result<()> {
         Ok(())
     }
+
+    fn reads_ahead(&self) -> bool {
+        true
+    }
 }

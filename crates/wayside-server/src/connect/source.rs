@@ -174,30 +174,42 @@ pub async fn run(
 
     let (mut reader, mut habits) = (source.connect(position.as_deref()).await?, Habits::new());
     monitor.set(State::Connected, None);
+    let mut batch = reader.read().await?;
     loop {
-        let mut batch = reader.read().await?;
-        let messages = batch.messages.len();
-        if let Some(table) = &definition.table {
-            load(service, definition, table, &mut batch).await?;
-        }
-        declare_realtime(service, definition, &reading, &batch).await?;
-        if batch.position.is_some() || !batch.messages.is_empty() {
-            let (caller, position) = (service.caller_for(definition.account())?, batch.position.take());
-            let own = (service.clone(), caller.account.clone(), definition.clone(), reading.clone(), last.clone());
-            let work = move || Ok((read((&own.0, &own.1), &own.2, &own.3, &batch, (&own.4, &mut habits))?, habits));
-            let (publish, payload, hashes);
-            ((publish, payload, hashes), habits) = blocking(work).await?;
-            let picture =
-                hashes.as_ref().map(|hashes| STANDARD_NO_PAD.encode(Vec::from_iter(hashes.iter().flatten().copied())));
-            let mark = Some(Mark { source: name.into(), id: id.into(), position, picture });
-            let mut answer = service.submit_with(&caller.name, Publish { mark, ..publish }, payload).await?;
-            last = hashes.map_or(last, Arc::new);
-            let mut health = monitor.lock();
-            health.accepted += answer.accepted;
-            health.refused += answer.refused.len() as u64;
-            health.warning = answer.warnings.pop().or(health.warning.take());
-        }
-        monitor.count(messages);
-        reader.acknowledge().await?;
+        let (last, habits, reading) = (&mut last, &mut habits, &reading);
+        let store = async move {
+            let messages = batch.messages.len();
+            if let Some(table) = &definition.table {
+                load(service, definition, table, &mut batch).await?;
+            }
+            declare_realtime(service, definition, reading, &batch).await?;
+            if batch.position.is_some() || !batch.messages.is_empty() {
+                let (caller, position) = (service.caller_for(definition.account())?, batch.position.take());
+                let own = (service.clone(), caller.account.clone(), definition.clone(), reading.clone(), last.clone());
+                let mut known = std::mem::take(habits);
+                let work = move || Ok((read((&own.0, &own.1), &own.2, &own.3, &batch, (&own.4, &mut known))?, known));
+                let (publish, payload, hashes);
+                ((publish, payload, hashes), *habits) = blocking(work).await?;
+                let picture = hashes
+                    .as_ref()
+                    .map(|hashes| STANDARD_NO_PAD.encode(Vec::from_iter(hashes.iter().flatten().copied())));
+                let mark = Some(Mark { source: name.into(), id: id.into(), position, picture });
+                let mut answer = service.submit_with(&caller.name, Publish { mark, ..publish }, payload).await?;
+                hashes.into_iter().for_each(|hashes| *last = Arc::new(hashes));
+                let mut health = monitor.lock();
+                health.accepted += answer.accepted;
+                health.refused += answer.refused.len() as u64;
+                health.warning = answer.warnings.pop().or(health.warning.take());
+            }
+            monitor.count(messages);
+            Ok::<_, Problem>(())
+        };
+        batch = if reader.reads_ahead() {
+            tokio::try_join!(store, async { Ok(reader.read().await?) })?.1
+        } else {
+            store.await?;
+            reader.acknowledge().await?;
+            reader.read().await?
+        };
     }
 }
