@@ -5,11 +5,10 @@ use std::sync::atomic::Ordering;
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::extract::Body;
 use super::page::{Page, Paging};
+use super::routing::{Routes, routes};
 use crate::backtest::{Backtest, Draft};
 use crate::problem::Result;
 use crate::service::{Caller, Service};

@@ -8,12 +8,11 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wayside_frame::Subject;
 
-use super::Routes;
 use super::extract::{Body, Payload, text};
 use super::page::{Page, Paging};
+use super::routing::{Routes, routes};
 use crate::channel::definition::Definition;
 use crate::channel::filter::Filter;
 use crate::channel::segment::{self, Binding};

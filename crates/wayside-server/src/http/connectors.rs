@@ -5,11 +5,10 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::extract::{Body, Payload};
 use super::page::{Page, Paging};
+use super::routing::{Routes, routes};
 use crate::connect::definition::{Definition, Direction};
 use crate::connect::health::Health;
 use crate::machine::accounts::Role;

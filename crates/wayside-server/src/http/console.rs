@@ -4,10 +4,9 @@ use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use serde::Deserialize;
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::extract::{COOKIE, header};
+use super::routing::{Routes, routes};
 use crate::problem::{Problem, Result};
 use crate::secret;
 use crate::service::{Caller, Service};

@@ -9,14 +9,13 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wayside_engine::Condition;
 use wayside_formats::Export;
 
-use super::Routes;
 use super::download::{FileFormat, download, unfit};
 use super::extract::{Payload, reading};
 use super::page::{Page, Paging, bad_cursor};
+use super::routing::{Routes, routes};
 use crate::history::{Origin, Position, Scan, Source, Stored};
 
 use crate::machine::accounts::{Account, Gate, Role};

@@ -5,12 +5,11 @@ use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wayside_store::Selection;
 
-use super::Routes;
 use super::extract::Body;
 use super::page::{Page, Paging};
+use super::routing::{Routes, routes};
 use super::subscriptions::{Count, Message};
 use crate::machine::queues::{Action, Ids, Settle};
 use crate::machine::subscriptions::inbox;

@@ -11,12 +11,11 @@ use axum::response::Response;
 use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::extract::Body;
 use super::listen::Peer;
 use super::page::{Page, Paging};
+use super::routing::{Routes, routes};
 use crate::channel::socket::{MOST_BYTES, converse};
 use crate::connect::health::{self, Health};
 use crate::machine::accounts::Role;

@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use axum::extract::State;
 use axum::response::IntoResponse;
-use utoipa_axum::routes;
 
-use super::Routes;
+use super::routing::{Routes, routes};
 use crate::connect::health;
 use crate::machine::Machine;
 use crate::machine::accounts::Role;

@@ -15,6 +15,7 @@ mod modules;
 mod operations;
 mod page;
 mod query;
+mod routing;
 mod session;
 mod standby;
 mod statements;
@@ -39,17 +40,15 @@ use futures_util::FutureExt;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
-use utoipa_axum::router::OpenApiRouter;
 
 pub use self::console::Console;
 pub use self::extract::{Payload, header, text};
 pub use self::listen::Listener;
+use self::routing::Routes;
 use crate::problem::{Problem, to_json};
 use crate::service::Service;
 
 const PROBLEM: &str = "application/problem+json";
-
-type Routes = OpenApiRouter<Service>;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -105,14 +104,14 @@ fn routes() -> Routes {
         operations::routes(),
         standby::routes(),
     ];
-    let api = resources.into_iter().fold(Routes::new(), Routes::merge);
-    Routes::with_openapi(Api::openapi()).nest("/api/v1", api).merge(operations::probes()).merge(metrics::routes())
+    let api = resources.into_iter().fold(Routes::new(), Routes::routes);
+    api.under("/api/v1").routes(operations::probes()).routes(metrics::routes())
 }
 
 /// It is made when it is first asked for.
 async fn document() -> Response {
     static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
-        let mut api = routes().into_openapi();
+        let mut api = routes().describe(Api::openapi());
         let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
         api.components.get_or_insert_default().add_security_scheme("token", token);
         let problem = Content::new(Some(Ref::from_schema_name("Problem")));
@@ -133,7 +132,8 @@ async fn document() -> Response {
 }
 
 pub fn router(service: &Service) -> Router {
-    Router::from(routes())
+    routes()
+        .router
         .route("/openapi.json", get(document))
         .route("/api/v1/openapi.json", get(document))
         .fallback(console::serve)

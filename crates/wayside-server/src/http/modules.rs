@@ -5,11 +5,10 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::extract::{Body, Text};
 use super::page::{Page, Paging};
+use super::routing::{Routes, routes};
 use crate::machine::accounts::Role;
 use crate::machine::modules::{Deploy, Deployed, Pause, Undeploy, Version, version_key};
 use crate::machine::statements::ModuleInfo;

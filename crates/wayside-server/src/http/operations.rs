@@ -6,12 +6,11 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::download::download;
 use super::extract::Body;
 use super::page::{Page, Paging};
+use super::routing::{Routes, routes};
 use crate::machine::accounts::{Audit, Role};
 use crate::machine::clock::{Advance, ClockInfo};
 use crate::machine::input::Audited;

@@ -5,13 +5,12 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wayside_formats::Export;
 
-use super::Routes;
 use super::download::{FileFormat, download, unfit};
 use super::events::times_ms;
 use super::extract::Text;
+use super::routing::{Routes, routes};
 use crate::machine::publish::row_json;
 use crate::machine::types::Attribute;
 use crate::problem::{Result, to_json};

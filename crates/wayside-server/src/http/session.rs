@@ -6,11 +6,10 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::extract::{Body, COOKIE, Payload, header};
 use super::listen::Peer;
+use super::routing::{Routes, routes};
 use super::users::User;
 use crate::machine::accounts::{Audit, IssueToken, RevokeToken, SetPassword, Token};
 use crate::problem::{Problem, Result};

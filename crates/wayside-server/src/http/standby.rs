@@ -8,10 +8,9 @@ use axum::extract::{Extension, Query, State};
 use axum::response::Response;
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::listen::Peer;
+use super::routing::{Routes, routes};
 use crate::connect::health::Health;
 use crate::machine::accounts::Role;
 use crate::machine::succession::Succeed;

@@ -3,11 +3,10 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::page::{Page, Paging};
 use super::query::{Answer, rows_answer};
+use super::routing::{Routes, routes};
 use crate::machine::accounts::Role;
 use crate::machine::statements::StatementInfo;
 use crate::problem::Result;

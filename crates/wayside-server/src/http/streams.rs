@@ -12,12 +12,11 @@ use futures_util::{SinkExt, StreamExt, stream};
 use serde::Deserialize;
 use tokio::time::timeout;
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 use wayside_store::Message;
 
-use super::Routes;
 use super::extract::header;
 use super::listen::Peer;
+use super::routing::{Routes, routes};
 use crate::machine::queues::{Action, Settle};
 use crate::machine::subscriptions::inbox;
 use crate::problem::{Problem, Result, to_json};

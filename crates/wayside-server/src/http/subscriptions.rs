@@ -10,13 +10,12 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wayside_store::State as Standing;
 
-use super::Routes;
 use super::channels::Filters;
 use super::extract::Body;
 use super::page::{Page, Paging, limit};
+use super::routing::{Routes, routes};
 use crate::channel::qualities::Qualities;
 use crate::machine::Machine;
 use crate::machine::accounts::Role;

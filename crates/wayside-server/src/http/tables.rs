@@ -3,10 +3,9 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::extract::{Payload, reading};
+use super::routing::{Routes, routes};
 use crate::machine::stores::RemoveTable;
 use crate::problem::Result;
 use crate::reading::FileOptions;

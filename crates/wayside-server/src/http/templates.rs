@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::extract::{Body, Text};
 use super::page::{Page, Paging};
+use super::routing::{Routes, routes};
 use crate::machine::accounts::Role;
 use crate::machine::modules::Deployed;
 use crate::machine::templates::{Define, Instance, Instantiate, Template, Undefine};

@@ -6,11 +6,10 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wayside_formats::{declaration, realtime_types, xsd};
 
-use super::Routes;
 use super::extract::{Body, Payload, text};
+use super::routing::{Routes, routes};
 
 use super::page::{Page, Paging};
 use crate::machine::input::Input;

@@ -8,11 +8,10 @@ use axum::http::StatusCode;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::Routes;
 use super::extract::Body;
 use super::page::{Page, Paging};
+use super::routing::{Routes, routes};
 use crate::machine::accounts::{Account, IssueToken, PutAccount, RemoveAccount, RevokeToken, Rights, Role, Token};
 use crate::problem::{Problem, Result};
 use crate::secret;
