@@ -136,9 +136,9 @@ impl Reader<'_> {
                 }
                 self.compare(value, if is { comparison } else { opposite(comparison) }, constant)?
             }
-            ExprKind::Range(range) if is != range.negated => {
-                // NaN is neither between two numbers nor outside them.
-                let ty = Some(self.attribute(&range.value)?.1).filter(|ty| is || !ty.is_floating())?;
+            // As in Esper, `not between` is false for null and for NaN, so its negation lets those pass.
+            ExprKind::Range(range) if is && !range.negated => {
+                let ty = self.attribute(&range.value)?.1;
                 let [low, high] = [&range.low, &range.high].map(|end| number(&ty, literal(end)?));
                 // The engine puts the ends in order.
                 let (low, high) = if low? <= high? { (&range.low, &range.high) } else { (&range.high, &range.low) };
