@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::time::Duration;
+use std::sync::mpsc::{self, Receiver, Sender};
 
 use rustix::process::Signal;
 use serde_json::{Value as Json, json};
@@ -15,6 +15,8 @@ use crate::{SECRET, readings, until, with};
 pub struct ActiveMq {
     daemon: Daemon,
     pub openwire_port: u16,
+    has_consumer: bool,
+    messages: (Sender<String>, Receiver<String>),
     received: Vec<Received>,
 }
 
@@ -36,7 +38,6 @@ impl Stomp {
     }
 
     fn confirmed(&mut self, head: &str) {
-        self.0.get_ref().set_read_timeout(None).unwrap();
         self.write(&format!("{head}\nreceipt:1"), b"");
         while !self.read().unwrap().starts_with("RECEIPT") {}
     }
@@ -64,7 +65,8 @@ impl ActiveMq {
             daemon.port
         );
         daemon.write("activemq.xml", &config);
-        let mut broker = ActiveMq { daemon, openwire_port, received: Vec::new() };
+        let mut broker =
+            ActiveMq { daemon, openwire_port, has_consumer: false, messages: mpsc::channel(), received: Vec::new() };
         broker.start();
         broker
     }
@@ -122,24 +124,31 @@ impl Peer for ActiveMq {
         self.send("destination:/queue/in", messages);
     }
 
-    /// Takes what comes without a pause. The rest stays for the next call.
+    /// One consumer reads for as long as the broker lives, and acknowledges whenever it has caught up.
     fn received(&mut self) -> Vec<Received> {
-        let (mut stomp, mut last) = (self.client(), None);
-        stomp.write("SUBSCRIBE\nid:0\ndestination:/queue/out\nack:client\nactivemq.prefetchSize:30000", b"");
-        stomp.0.get_ref().set_read_timeout(Some(Duration::from_millis(500))).unwrap();
-        while let Some(frame) = stomp.read() {
+        if !std::mem::replace(&mut self.has_consumer, true) {
+            let (mut stomp, tell) = (self.client(), self.messages.0.clone());
+            stomp.write("SUBSCRIBE\nid:0\ndestination:/queue/out\nack:client", b"");
+            std::thread::spawn(move || {
+                while let Some(frame) = stomp.read().filter(|frame| tell.send(frame.clone()).is_ok()) {
+                    if let Some(id) = header(&frame, "ack").filter(|_| !stomp.0.buffer().contains(&0)) {
+                        let _ = stomp.0.get_mut().write_all(format!("ACK\nid:{id}\n\n\0").as_bytes());
+                    }
+                }
+            });
+        }
+        for frame in self.messages.1.try_iter().filter(|frame| frame.starts_with("MESSAGE")) {
             // The broker gives a length only to a message of bytes.
             assert!(header(&frame, "persistent") == Some("true") && !frame.contains("content-length"), "{frame}");
             let (id, body) = (header(&frame, "wayside_id").map(String::from), frame.split_once("\n\n").unwrap().1);
             self.received.push(Received { id, body: body.into() });
-            last = header(&frame, "ack").map(String::from);
         }
-        last.inspect(|last| stomp.confirmed(&format!("ACK\nid:{last}")));
         self.received.clone()
     }
 
     fn kill(&mut self) {
         self.daemon.end(Signal::KILL);
+        self.has_consumer = false;
     }
 
     fn start(&mut self) {
