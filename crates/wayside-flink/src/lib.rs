@@ -1,0 +1,1 @@
+//! The native half of Wayside's Flink operators.
