@@ -80,3 +80,32 @@ need_servers() {
 need_chromium() {
     [ -n "${CHROMIUM:-}" ] || has chromium || has chromium-browser || has google-chrome || install_packages chromium
 }
+
+# Sets FLINK_HOME, if it is not set, to a Flink under the given repository's target/. Flink's makers publish its jars
+# and its scripts as two packages on PyPI; no Python code of theirs is kept or run.
+need_flink() {
+    has javac || install_packages default-jdk-headless
+    has python3 || install_packages python3
+    [ -z "${FLINK_HOME:-}" ] || return 0
+    flink=2.3.0
+    export FLINK_HOME="$1/target/flink/$flink"
+    [ ! -d "$FLINK_HOME" ] || return 0
+    echo "fetching Flink $flink into $FLINK_HOME" >&2
+    python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip
+    parts=$FLINK_HOME.parts
+    rm -rf "$parts"
+    mkdir -p "$parts"
+    # The scripts are the same for every platform, so the wheel of one serves all.
+    cat >"$parts/requirements.txt" <<REQUIREMENTS
+apache-flink==$flink --hash=sha256:0e5f612704de1610b153e919c0564b62ad513cddfcf4960f5a021658cdf41a13
+apache-flink-libraries==$flink --hash=sha256:38ece876553286b3a285cf344c2d2038f8a7ca10da5df54d5107250386d64151
+REQUIREMENTS
+    python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: --python-version 3.11 \
+        --platform manylinux2014_x86_64 --dest "$parts" --requirement "$parts/requirements.txt"
+    for wheel in "$parts"/*.whl; do python3 -m zipfile -e "$wheel" "$parts"; done
+    mkdir "$parts/home" "$parts/home/plugins"
+    for part in bin conf lib licenses log; do mv "$parts/pyflink/$part" "$parts/home/"; done
+    chmod +x "$parts"/home/bin/*
+    mv "$parts/home" "$FLINK_HOME"
+    rm -rf "$parts"
+}
