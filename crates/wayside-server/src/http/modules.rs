@@ -18,6 +18,7 @@ use crate::service::{Caller, Service, blocking};
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_modules))
+        .routes(routes!(get_repository))
         .routes(routes!(get_module, put_module, remove_module))
         .routes(routes!(list_versions))
         .routes(routes!(get_version))
@@ -66,6 +67,38 @@ struct Difference {
 #[serde(deny_unknown_fields)]
 struct RollBack {
     version: u32,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RepositoryTexts {
+    /// Each comes after those whose declarations it uses.
+    modules: Vec<ModuleText>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ModuleText {
+    /// An advertised type is `type:NAME`, and a table that a file has declared is `table:NAME`.
+    name: String,
+    epl: String,
+    paused: bool,
+}
+
+/// Get all rules at one moment, to run them elsewhere
+///
+/// Instances of templates are left out.
+#[utoipa::path(get, path = "/repository", responses((status = 200, body = RepositoryTexts)))]
+async fn get_repository(State(service): State<Service>, caller: Caller) -> Result<Json<RepositoryTexts>> {
+    caller.require(&[Role::Consumer])?;
+    let modules = service.ask(move |machine| {
+        let space = machine.space(&caller.name);
+        let text = |name: &str| {
+            let module = space.repository.modules.get(name).filter(|module| module.instance.is_none())?;
+            Some(ModuleText { name: name.into(), epl: module.epl.clone(), paused: module.paused })
+        };
+        let is_rule = |name: &&str| name.split_once(':').is_none_or(|(kind, _)| matches!(kind, "type" | "table"));
+        Ok(space.engine.modules().into_iter().filter(is_rule).filter_map(text).collect())
+    });
+    Ok(Json(RepositoryTexts { modules: modules.await? }))
 }
 
 /// List the modules

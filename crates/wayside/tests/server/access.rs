@@ -73,6 +73,7 @@ fn each_role_may_do_its_part_only() {
         ("GET", "/events", "", "author consumer"),
         ("GET", "/events/export", "", "author consumer"),
         ("GET", "/modules/types/versions", "", "author consumer"),
+        ("GET", "/repository", "", "author consumer"),
         ("GET", "/statements", "", "author consumer"),
         ("GET", "//metrics", "", "monitor"),
         ("GET", "/users", "", ""),

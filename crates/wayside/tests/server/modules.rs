@@ -203,3 +203,21 @@ fn a_type_is_no_way_to_deploy_rules_or_to_break_its_settings() {
         .problem(409, "the settings of `Gps` would no longer fit");
     assert_eq!(each(&server.get("/types/Gps").ok()["attributes"], "/name"), "bus carrier speed");
 }
+
+#[test]
+fn the_repository_has_all_texts_in_an_order_that_compiles() {
+    let server = Server::start("");
+    server.put("/types/Gps", GPS).ok();
+    server.deploy("b", "insert into Fast select * from Gps(speed > 80)");
+    server.deploy("a", "select * from Fast");
+    server.post("/modules/a/pause", "").ok();
+    server.put("/templates/watch", "select * from Gps(bus = ?:bus:string)").ok();
+    server.put("/templates/watch/instances/one", json!({ "bus": "b1" })).ok();
+    server.subscribe("select * from Gps");
+    let modules = server.get("/repository").ok()["modules"].take();
+    assert_eq!(
+        (each(&modules, "/name"), each(&modules, "/paused")),
+        ("type:Gps b a".into(), "false false true".into())
+    );
+    assert_eq!(modules[2]["epl"], "select * from Fast");
+}
