@@ -127,6 +127,13 @@ pub struct Output {
     pub row: Row,
 }
 
+impl Output {
+    #[doc(hidden)]
+    pub fn new(statement: Rc<Statement>, time_ms: i64, removed: bool, row: Row) -> Output {
+        Output { statement, time_ms, removed, row }
+    }
+}
+
 /// A run-time error. The statement gave no rows for the input at hand; other statements are not affected.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -140,6 +147,13 @@ pub struct Fault {
     /// Whether the statement has passed a [limit](crate::Limits), and takes no more input until it is
     /// [edited](crate::Engine::replace).
     pub suspended: bool,
+}
+
+impl Fault {
+    #[doc(hidden)]
+    pub fn new(statement: Rc<Statement>, time_ms: i64, message: String, suspended: bool) -> Fault {
+        Fault { statement, time_ms, message, suspended }
+    }
 }
 
 impl fmt::Display for Fault {

@@ -47,6 +47,8 @@ mod world;
 
 pub use api::{Change, Deployment, Error, Fault, Outcome, Output, Replacement, Statement, StatementId, Template};
 pub use condition::Condition;
+#[doc(hidden)]
+pub use engine::shard;
 pub use engine::{Declared, Engine, Inserted, Kind, Usage};
 pub use expr::Function;
 pub use inspect::{Explanation, Trace};

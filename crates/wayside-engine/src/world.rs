@@ -107,8 +107,21 @@ pub struct Failure {
     pub suspends: bool,
 }
 
+/// What orders the rows of one step of a timer among those that other shards give for the same statement and instant.
+#[derive(Clone, Copy)]
+pub enum Tie {
+    /// Rows enter and leave a window: their stamps do. Those that enter go first, and have at least this stamp.
+    Change(u64),
+    /// The age of the key or the partial match whose timer it is.
+    Age(u64),
+    /// An output clause lets rows out: their stamps do, after all else.
+    Output,
+}
+
 pub struct World {
     pub now: i64,
+    /// Set only while a timer fires in one of several shards.
+    pub tie: Cell<Option<Tie>>,
     /// Rises with each event and each round of timers.
     pub event: u64,
     pub time_zone: TimeZone,
@@ -139,6 +152,7 @@ impl World {
     pub fn new(options: Options) -> World {
         World {
             now: options.start_ms,
+            tie: Cell::new(None),
             event: 1,
             time_zone: options.time_zone,
             limits: options.limits,
@@ -156,6 +170,13 @@ impl World {
             failure: RefCell::new(None),
             builder: Cell::new(None),
             inner_builder: Cell::new(None),
+        }
+    }
+
+    #[inline]
+    pub fn note_tie(&self, tie: impl FnOnce() -> Tie) {
+        if self.tie.get().is_some() {
+            self.tie.set(Some(tie()));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use crate::{Row, Schema, Type, Value};
+use crate::{Flat, Row, Schema, Type, Value};
 
 /// Makes one row after another, slot by slot and in any order, with one allocation a row. Unset slots are null.
 ///
@@ -170,6 +170,16 @@ impl RowBuilder {
     pub fn finish_for(&mut self, origin: &Row) -> Row {
         self.objects.push(Value::Row(origin.origin().clone()));
         self.assemble(true)
+    }
+
+    /// The row of this type that has these bytes, unless its text is not UTF-8.
+    #[doc(hidden)]
+    #[inline]
+    pub fn of_flat(&mut self, schema: &Rc<Schema>, bytes: &[u8]) -> Option<Row> {
+        let Flat { present, words, text } = Flat::new(bytes, schema.fields.len())?;
+        self.words.clear();
+        self.words.extend(words.iter().map(|word| u64::from_le_bytes(*word)));
+        Some(Row::assemble(schema.clone(), present, &self.words, &mut Vec::new(), str::from_utf8(text).ok()?, false))
     }
 
     #[inline]

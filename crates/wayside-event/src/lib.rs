@@ -11,12 +11,14 @@
 //! ```
 
 mod builder;
+mod flat;
 mod memo;
 mod row;
 mod schema;
 mod value;
 
 pub use builder::{RowBuilder, RowError};
+pub use flat::Flat;
 pub use row::Row;
 pub use rust_decimal::Decimal;
 pub use schema::{Field, Schema, Type};

@@ -29,6 +29,7 @@ use crate::{RowBuilder, Schema, Type, Value};
 struct Header {
     schema: Rc<Schema>,
     present: u64,
+    stamp: Cell<u64>,
     references: Cell<u32>,
     text_len: u32,
     slots: u16,
@@ -130,6 +131,7 @@ impl Row {
         let header = Header {
             schema,
             present,
+            stamp: Cell::new(0),
             references: Cell::new(1),
             text_len: text.len().try_into().expect("a row holds less than 4 GiB of text"),
             slots: slots as u16,
@@ -337,6 +339,20 @@ impl Row {
     #[inline]
     pub fn identity(&self) -> usize {
         self.0.as_ptr().addr()
+    }
+
+    /// Whether it has only numbers, booleans and texts.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_flat(&self) -> bool {
+        self.header().objects == 0
+    }
+
+    /// A number by which rows of different threads are put in order. It is no part of the row's value.
+    #[doc(hidden)]
+    #[inline]
+    pub fn stamp(&self) -> &Cell<u64> {
+        &self.header().stamp
     }
 
     /// Whether it has no other clone.

@@ -1,6 +1,6 @@
 //! Plays every scenario in `conformance/` and `examples/`, and every `scenario` block in the docs.
 //!
-//! Each case is played as it is, with the fast paths off, and with each of these after every step: a save and a
+//! Each case is played as it is, on two and on five workers, with the fast paths off, and with each of these after every step: a save and a
 //! restore, and three kinds of harmless edit to every module, each followed by its own text again.
 
 use std::collections::BTreeSet;
@@ -89,9 +89,11 @@ fn edit(engine: &mut Engine, modules: &[(String, String)], edits: Edits) -> Resu
     }
 }
 
-const WAYS: [(&str, Mode, Option<Edits>); 6] = [
+const WAYS: [(&str, Mode, Option<Edits>); 8] = [
     ("", Mode::Straight, None),
     ("restored::", Mode::Restoring, None),
+    ("two-workers::", Mode::Workers(2, usize::MAX), None),
+    ("five-workers::", Mode::Workers(5, 3), None),
     ("plain::", Mode::Plain, None),
     ("replaced::", Mode::Straight, Some(|epl| vec![shifted(epl)])),
     ("edited::", Mode::Straight, Some(|epl| vec![annotated(epl, 1), annotated(epl, 2)])),
@@ -115,7 +117,7 @@ fn main() -> ExitCode {
         let scenario = Arc::new(Scenario::parse(path.to_str().unwrap(), &text).unwrap());
         for (index, case) in scenario.cases().iter().enumerate() {
             // Editing a whole pack after every step would take minutes, and show nothing new.
-            for (prefix, mode, edits) in WAYS.into_iter().take(if file.starts_with("packs") { 2 } else { WAYS.len() }) {
+            for (prefix, mode, edits) in WAYS.into_iter().take(if file.starts_with("packs") { 3 } else { WAYS.len() }) {
                 let (scenario, file) = (scenario.clone(), file.clone());
                 let mut meddle = move |engine: &mut Engine, modules: &[_]| {
                     edits.map_or(Ok(()), |edits| edit(engine, modules, edits))

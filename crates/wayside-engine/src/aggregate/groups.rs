@@ -11,6 +11,7 @@ use super::{Accumulator, AggregatePlan};
 use crate::data::Keyed;
 use crate::data::key::KeyBuf;
 use crate::data::persist::{Damaged, Loaded, Persist, Reader, Writer, record};
+use crate::data::share::by_position;
 use crate::expr::{KeyFn, Scope};
 
 pub type GroupId = u32;
@@ -150,10 +151,32 @@ impl Groups {
 
     fn save(&self, out: &mut Writer) {
         self.entered.save(out);
-        self.members.save_with(out, |id, out| {
-            self.members[id].save(out);
-            out.all(self.accumulators(id).iter());
+        self.members.save_by(
+            out,
+            |member| &member.tuple,
+            |id, out| {
+                self.members[id].save(out);
+                out.all(self.accumulators(id).iter());
+            },
+        );
+    }
+
+    fn merge(level: &Level, shares: Vec<Groups>) -> Groups {
+        let members = shares.iter().flat_map(|share| share.members.unordered());
+        let mut arrivals: Vec<u64> =
+            members.flat_map(|(_, member)| &member.arrivals).flat_map(|own| own.iter().copied()).collect();
+        arrivals.sort_unstable();
+        let (members, mut held): (_, Vec<_>) = shares.into_iter().map(|own| (own.members, own.accumulators)).unzip();
+        let mut merged = Groups { entered: arrivals.len() as u64, ..Groups::new(level) };
+        merged.members = Keyed::merge(members, |at, id, mut member: Member| {
+            let own = held[at][id as usize * merged.width..].iter_mut().zip(&level.aggregates);
+            merged.accumulators.extend(own.map(|(accumulator, plan)| std::mem::replace(accumulator, plan.start())));
+            for arrival in member.arrivals.iter_mut().flat_map(|own| own.iter_mut()) {
+                *arrival = arrivals.partition_point(|other| other <= arrival) as u64;
+            }
+            member
         });
+        merged
     }
 
     fn load(level: &Level, input: &mut Reader) -> Loaded<Groups> {
@@ -181,6 +204,12 @@ impl AggregationPlan {
         Aggregation { levels: start(&self.levels), locals: start(&self.locals) }
     }
 
+    /// One state of those of several shards, which have no local groups.
+    pub fn merge(&self, shares: Vec<Aggregation>) -> Aggregation {
+        let levels = self.levels.iter().zip(by_position(shares.into_iter().map(|share| share.levels)));
+        Aggregation { levels: levels.map(|(level, shares)| Groups::merge(level, shares)).collect(), locals: [].into() }
+    }
+
     pub fn load(&self, input: &mut Reader) -> Loaded<Aggregation> {
         let mut load = |levels: &[Level]| levels.iter().map(|level| Groups::load(level, input)).collect::<Loaded<_>>();
         Ok(Aggregation { levels: load(&self.levels)?, locals: load(&self.locals)? })
@@ -188,6 +217,14 @@ impl AggregationPlan {
 }
 
 impl Aggregation {
+    #[inline]
+    pub fn catch_up(&mut self, stamp: u64) {
+        for groups in &mut self.levels {
+            groups.members.catch_up(stamp);
+            groups.entered = groups.entered.max(stamp);
+        }
+    }
+
     pub fn save(&self, out: &mut Writer) {
         self.levels.iter().chain(&self.locals).for_each(|groups| groups.save(out));
     }

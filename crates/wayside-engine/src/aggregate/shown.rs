@@ -28,7 +28,8 @@ impl Shown {
         self.rows.retain(|(_, id, _)| !self.is_changed[*id as usize]);
         for id in self.changed.drain(..) {
             self.is_changed[id as usize] = false;
-            self.rows.extend(make(id).map(|(rank, row)| (rank, id, row)));
+            let made = make(id).inspect(|(rank, row)| row.stamp().set(*rank));
+            self.rows.extend(made.map(|(rank, row)| (rank, id, row)));
         }
         // A stable sort finds that most of them are in order.
         self.rows.sort_by_key(|(rank, ..)| *rank);

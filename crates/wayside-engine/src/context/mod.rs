@@ -7,6 +7,7 @@
 mod bind;
 mod persist;
 mod run;
+mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -248,6 +249,14 @@ impl Body for CreateContext {
 
     fn size(&self, state: &ContextState, _: &Scope) -> usize {
         state.nodes.len()
+    }
+
+    fn merge(&self, shares: Vec<ContextState>, scope: &Scope) -> ContextState {
+        ContextState::merge(shares, scope)
+    }
+
+    fn catch_up(&self, state: &mut ContextState, stamp: u64) {
+        state.made = state.made.max(stamp);
     }
 
     fn save(&self, state: &ContextState, _: &Scope, out: &mut Writer) {

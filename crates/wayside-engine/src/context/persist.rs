@@ -65,7 +65,9 @@ impl ContextState {
             };
             (self.controller(id).start, self.controller(id).ends) = (pattern(start)?, pattern(level.end.as_ref())?);
             for _ in 0..input.count()? {
-                let (key, distinct) = (input.bytes()?, input.bytes()?);
+                // The numbers of the nodes order them, so their stamps as children are not needed.
+                let (key, _stamp) = (input.bytes()?, input.has_stamps.then(|| u64::load(input)).transpose()?);
+                let distinct = input.bytes()?;
                 let child = self.load_node(plan, Some(id), key, input, scope)?;
                 self.nodes[child].distinct = is_distinct.then(|| self.controller(id).distinct.insert(distinct, ()));
             }

@@ -94,6 +94,14 @@ pub fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> KeyBuf {
     key
 }
 
+/// The first part of a key, if that is a text, an integer, a boolean or null.
+pub fn first_part(key: &[u8]) -> &[u8] {
+    match key.split_at_checked(9) {
+        Some((integer @ [INTEGER, ..], _)) => integer,
+        _ => key.split(|byte| *byte == SEPARATOR).next().unwrap_or_default(),
+    }
+}
+
 /// The key of a whole row.
 pub fn of_row(row: &Row) -> KeyBuf {
     of([&Value::Row(row.clone())])

@@ -7,6 +7,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use slab::Slab;
 use smallvec::SmallVec;
+use wayside_event::Row;
 
 use super::key::same;
 use super::persist::{Loaded, Persist, Reader, Writer};
@@ -137,12 +138,45 @@ impl<T> Keyed<T> {
         self.entries.iter().map(|(id, entry)| (id as u32, &entry.value))
     }
 
-    pub fn save_with(&self, out: &mut Writer, mut save: impl FnMut(u32, &mut Writer)) {
-        self.len().save(out);
-        for id in self.ids() {
-            out.bytes(self.key(id));
-            save(id, out);
+    /// Makes the entries that are added from now on younger than all with a sequence up to this one.
+    #[inline]
+    pub fn catch_up(&mut self, stamp: u64) {
+        self.inserted = self.inserted.max(stamp);
+    }
+
+    /// One map of those of several shards. `convert` sees the entries oldest first, each with the position of its map
+    /// and its id there; they get the ids 0, 1, 2, ...
+    pub fn merge<U>(shares: Vec<Keyed<U>>, mut convert: impl FnMut(usize, u32, U) -> T) -> Keyed<T> {
+        let entries = |(at, share): (usize, Keyed<U>)| share.entries.into_iter().map(move |entry| (at, entry));
+        let (mut all, mut merged) =
+            (Vec::from_iter(shares.into_iter().enumerate().flat_map(entries)), Keyed::default());
+        all.sort_by_key(|(_, (_, entry))| entry.sequence);
+        for (at, (id, Entry { key, sequence, value })) in all {
+            merged.inserted = sequence.saturating_sub(1);
+            merged.insert(&key, convert(at, id as u32, value));
         }
+        merged
+    }
+
+    pub fn save_with(&self, out: &mut Writer, save: impl FnMut(u32, &mut Writer)) {
+        self.save_by(out, |_| &[], save);
+    }
+
+    /// `keyed_rows` is as in [`Persist`].
+    pub fn save_by(&self, out: &mut Writer, keyed_rows: fn(&T) -> &[Row], mut save: impl FnMut(u32, &mut Writer)) {
+        out.whole(|out, share| {
+            let mut ids: Vec<(u32, u64)> = self.ids().into_iter().zip(1..).collect();
+            ids.retain(|&(id, _)| share.is_none_or(|share| share.has_entry(self.key(id), keyed_rows(&self[id]))));
+            ids.len().save(out);
+            for (id, position) in ids {
+                out.bytes(self.key(id));
+                // Counted afresh when it is shared out, so that every stamp to come is greater.
+                if out.has_stamps {
+                    if share.is_some() { position } else { self.sequence(id) }.save(out);
+                }
+                save(id, out);
+            }
+        });
     }
 
     /// The entries get the ids 0, 1, 2, ... in the order they were saved.
@@ -150,6 +184,9 @@ impl<T> Keyed<T> {
         let mut keyed = Keyed::default();
         for _ in 0..input.count()? {
             let key = input.bytes()?;
+            if input.has_stamps {
+                keyed.inserted = u64::load(input)?.saturating_sub(1);
+            }
             keyed.insert(key, load(input)?);
         }
         Ok(keyed)
@@ -174,7 +211,7 @@ impl<T> IndexMut<u32> for Keyed<T> {
 
 impl<T: Persist> Persist for Keyed<T> {
     fn save(&self, out: &mut Writer) {
-        self.save_with(out, |id, out| self[id].save(out));
+        self.save_by(out, T::keyed_rows, |id, out| self[id].save(out));
     }
 
     fn load(input: &mut Reader) -> Loaded<Self> {

@@ -6,6 +6,7 @@ mod keyed;
 mod order;
 pub mod persist;
 mod row_list;
+pub mod share;
 
 pub use index::{IndexPlan, Indexes, Path, Probe};
 pub use keyed::Keyed;

@@ -10,6 +10,8 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use wayside_event::{Decimal, Field, Row, RowBuilder, Schema, Text, Type, Value};
 
+use super::share::Share;
+
 /// The bytes do not hold what they should.
 #[derive(Debug)]
 pub struct Damaged;
@@ -20,13 +22,23 @@ pub type Loaded<T> = Result<T, Damaged>;
 pub trait Persist: Sized {
     fn save(&self, out: &mut Writer);
     fn load(input: &mut Reader) -> Loaded<Self>;
+
+    /// As an entry of a map: the rows that tell which shard it belongs to. Without any, the first part of its key does.
+    fn keyed_rows(&self) -> &[Row] {
+        &[]
+    }
 }
 
 /// Saves the listed fields of a struct, in the listed order, which is thereby part of the snapshot format. Fields
-/// after a semicolon are derived or scratch data, and start from their default.
+/// after a semicolon are derived or scratch data, and start from their default. A closure gives its `keyed_rows`.
 macro_rules! record {
-    ($name:ident { $($field:ident),* $(; $($derived:ident),*)? }) => {
+    ($name:ident { $($field:ident),* $(; $($derived:ident),*)? } $(, |$own:ident| $rows:expr)?) => {
         impl $crate::data::persist::Persist for $name {
+            $(fn keyed_rows(&self) -> &[wayside_event::Row] {
+                let $own = self;
+                $rows
+            })?
+
             fn save(&self, out: &mut $crate::data::persist::Writer) {
                 $($crate::data::persist::Persist::save(&self.$field, out);)*
             }
@@ -54,9 +66,27 @@ pub struct Writer {
     schemas: HashMap<*const Schema, (u64, Rc<Schema>)>,
     /// If this is set, rows are not written out but listed here, for [`Reader::with_rows`].
     pub lent: Option<Vec<Row>>,
+    /// Whether the numbers that order the state of different shards are written too.
+    pub has_stamps: bool,
+    /// If this is set, the outermost containers leave out what belongs to other shards.
+    pub share: Option<Rc<Share>>,
 }
 
 impl Writer {
+    /// Writes rows in full that have been written before, so that they get stamps of their own.
+    pub fn apart(&mut self, save: impl FnOnce(&mut Writer)) {
+        let rows = std::mem::take(&mut self.rows);
+        save(self);
+        self.rows = rows;
+    }
+
+    /// Writes the inside of a container, where nothing is left out.
+    pub fn whole(&mut self, save: impl FnOnce(&mut Writer, Option<&Share>)) {
+        let share = self.share.take();
+        save(self, share.as_deref());
+        self.share = share;
+    }
+
     pub fn bytes(&mut self, bytes: &[u8]) {
         bytes.len().save(self);
         self.data.extend_from_slice(bytes);
@@ -74,6 +104,7 @@ pub struct Reader<'a> {
     schemas: Vec<Rc<Schema>>,
     /// The declared types by name. A saved type that equals one of them becomes that very one.
     pub declared: HashMap<String, Rc<Schema>>,
+    pub has_stamps: bool,
     depth: usize,
 }
 
@@ -81,7 +112,8 @@ impl<'a> Reader<'a> {
     const MAX_DEPTH: usize = 500;
 
     pub fn new(data: &'a [u8]) -> Reader<'a> {
-        Reader { data, rows: Vec::new(), schemas: Vec::new(), declared: HashMap::default(), depth: 0 }
+        let (rows, schemas, declared) = Default::default();
+        Reader { data, rows, schemas, declared, has_stamps: false, depth: 0 }
     }
 
     /// Reads what a writer has written that has [`lent`](Writer::lent) these rows.
@@ -360,6 +392,10 @@ impl Persist for Rc<Schema> {
 
 /// 0 for no row; 1 and the row's type, values and origin; or the number of a row written before, counted from 2.
 impl Persist for Row {
+    fn keyed_rows(&self) -> &[Row] {
+        std::slice::from_ref(self)
+    }
+
     fn save(&self, out: &mut Writer) {
         let may_recur = !(std::mem::take(&mut out.is_exclusive) && self.is_unique());
         if self.is_absent() {
@@ -383,6 +419,9 @@ impl Persist for Row {
             }
         }
         Some(self.origin()).filter(|origin| origin.identity() != self.identity()).cloned().save(out);
+        if out.has_stamps {
+            self.stamp().get().save(out);
+        }
         if may_recur {
             out.rows.insert(self.identity(), (out.rows_written + 2, self.clone()));
         }
@@ -403,6 +442,9 @@ impl Persist for Row {
                     Some(origin) => builder.finish_for(&origin),
                     None => builder.finish(),
                 };
+                if input.has_stamps {
+                    row.stamp().set(u64::load(input)?);
+                }
                 input.rows.push(row.clone());
                 Ok(row)
             }),

@@ -167,6 +167,13 @@ impl<T> RowList<T> {
         self.items.get(index)?.as_ref().map(|(row, _)| row)
     }
 
+    /// One list of those of several shards, by the stamps of their rows.
+    pub fn merge(shares: impl IntoIterator<Item = RowList<T>>) -> RowList<T> {
+        let mut all: Vec<(Row, T)> = shares.into_iter().flat_map(|share| share.items).flatten().collect();
+        all.sort_by_key(|(row, _)| row.stamp().get());
+        RowList { items: all.into_iter().map(Some).collect(), positions: None }
+    }
+
     /// Takes out all rows, the oldest first.
     pub fn drain(&mut self) -> impl Iterator<Item = Row> {
         self.positions = None;
@@ -176,8 +183,10 @@ impl<T> RowList<T> {
 
 impl<T: Persist> Persist for RowList<T> {
     fn save(&self, out: &mut Writer) {
-        self.len().save(out);
-        for item in self.items.iter().flatten() {
+        let share = out.share.clone();
+        let own = || self.entries().filter(|(row, _)| share.as_ref().is_none_or(|share| share.has(row)));
+        if share.is_some() { own().count() } else { self.len() }.save(out);
+        for item in own() {
             out.is_exclusive = true;
             item.save(out);
         }

@@ -3,6 +3,7 @@
 //! All filters see an event before any statement does. What statements insert is queued, never handled in a nested
 //! call: first the changes of named windows go to their consumers, then inserts into named windows, then the rest.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use slab::Slab;
@@ -50,24 +51,28 @@ impl Engine {
     /// other is matched by its name and the names of its properties, which costs a copy.
     #[inline]
     pub fn send(&mut self, row: &Row) -> Result<(), Error> {
-        let is_its =
-            |schema: &Option<Rc<Schema>>| schema.as_ref().is_some_and(|schema| Rc::ptr_eq(schema, row.schema()));
-        if !self
-            .filed
-            .get(row.schema().route as usize)
-            .is_some_and(|filed| is_its(&filed.schema) || is_its(&filed.twin))
-        {
-            return self.send_foreign(row);
-        }
+        let row = self.as_own(row)?;
         self.effects.depth = 0;
-        if self.dispatch(row, Reach::All) {
+        if self.dispatch(&row, Reach::All) {
             self.settle();
         }
         Ok(())
     }
 
+    /// The event as [`send`](Engine::send) takes it.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn as_own<'a>(&mut self, row: &'a Row) -> Result<Cow<'a, Row>, Error> {
+        let is_its =
+            |schema: &Option<Rc<Schema>>| schema.as_ref().is_some_and(|schema| Rc::ptr_eq(schema, row.schema()));
+        match self.filed.get(row.schema().route as usize) {
+            Some(filed) if is_its(&filed.schema) || is_its(&filed.twin) => Ok(Cow::Borrowed(row)),
+            _ => self.naturalize(row).map(Cow::Owned),
+        }
+    }
+
     #[cold]
-    fn send_foreign(&mut self, row: &Row) -> Result<(), Error> {
+    fn naturalize(&mut self, row: &Row) -> Result<Row, Error> {
         let name = &row.schema().name;
         let ty = self
             .catalog
@@ -85,10 +90,10 @@ impl Engine {
                 == (other.route, &other.parents, other.start_slot, other.end_slot)
         {
             self.filed[own.route as usize].twin = Some(other.clone());
-            return self.send(row);
+            return Ok(row.clone());
         }
         let values = ty.schema.fields.iter().map(|field| (field.name.as_str(), row.get(&field.name)));
-        self.send(&Row::new(&ty.schema, values).map_err(|error| Error::Invalid(error.to_string()))?)
+        Row::new(&ty.schema, values).map_err(|error| Error::Invalid(error.to_string()))
     }
 
     /// Works off everything that is queued.
@@ -103,7 +108,8 @@ impl Engine {
     #[inline(never)]
     fn work_off(&mut self) {
         // As in Esper, the first insert into a named window goes ahead of the changes that its own cause has made.
-        let mut inserts_first = !self.to_windows.is_empty();
+        let is_first = self.shard.as_mut().is_none_or(|order| order.turn_to_windows());
+        let mut inserts_first = is_first && !self.to_windows.is_empty();
         loop {
             if !std::mem::take(&mut inserts_first)
                 && let Some(change) = self.effects.next_change()

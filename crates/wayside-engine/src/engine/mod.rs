@@ -11,6 +11,7 @@ mod query;
 mod replace;
 mod revise;
 mod run;
+pub mod shard;
 mod snapshot;
 mod template;
 mod timers;
@@ -125,6 +126,8 @@ pub struct Engine {
     faults: Vec<Fault>,
     tracer: Option<Box<crate::inspect::Tracer>>,
     watch: Option<Box<watch::Watch>>,
+    /// Set while it is a [`Shard`](shard::Shard).
+    shard: Option<Box<shard::Order>>,
     /// Buffers for one event: the ports that it has passed, the filters that have failed on it, and its partitions.
     matched: Vec<Hit>,
     failed: Vec<(Target, Failure)>,
@@ -156,6 +159,7 @@ impl Engine {
             faults: Vec::new(),
             tracer: None,
             watch: None,
+            shard: None,
             matched: Vec::new(),
             failed: Vec::new(),
             partitions: Vec::new(),

@@ -162,6 +162,7 @@ impl Engine {
         let context = info.index;
         let mut users = self.filed[context].users.clone();
         users.sort_by_key(|slot| self.statements[*slot as usize].start_order());
+        self.shard.iter_mut().for_each(|order| order.nested += 1);
         for step in std::mem::take(&mut self.effects.lifecycle) {
             match step {
                 Lifecycle::Started { partition, properties, replay } => {
@@ -179,6 +180,7 @@ impl Engine {
                 }
             }
         }
+        self.shard.iter_mut().for_each(|order| order.nested -= 1);
     }
 
     /// Gives an instance its last word, with what the end of the partition adds to `context`.

@@ -8,7 +8,7 @@ use crate::expr::{Env, Scope};
 use crate::select::{Hit, Input};
 use crate::statement::{Effects, Plan};
 use crate::time::NEVER;
-use crate::world::{Failure, PartitionId, World};
+use crate::world::{Failure, PartitionId, Tie, World};
 use crate::{Fault, Output};
 
 /// A statement's size is checked every so many runs, or, if it is large, after as many runs as its size is. So
@@ -51,7 +51,8 @@ impl Instance {
         }
     }
 
-    /// As [`Body::run`](crate::statement::Body::run), for a statement that has subqueries or late filters.
+    /// As [`Body::run`](crate::statement::Body::run), for a statement that has subqueries or late filters, and for the
+    /// timers of a shard.
     #[inline(never)]
     fn run(
         &mut self,
@@ -66,8 +67,11 @@ impl Instance {
         match input {
             Input::Timer => {
                 while due(self) <= world.now && !world.has_failed() {
+                    world.note_tie(|| Tie::Change(0));
                     self.handle(plan, input, world, place, effects);
+                    world.tie.get().into_iter().for_each(|tie| effects.note_ties(tie));
                 }
+                world.tie.set(None);
             }
             Input::Event(hits) if plan.has_late_filters => {
                 let env = self.env(world, partition, parameters);
@@ -115,6 +119,7 @@ impl Engine {
         if self.watch.is_some() {
             self.begin_watch(slot, input);
         }
+        let has_ties = self.shard.is_some() && self.begin_in_shard(slot, partition, input);
         let (Deployed { plan, instances, parameters, listened, runs_to_check, suspended: false, .. }, world) =
             (&mut self.statements[slot as usize], &self.world)
         else {
@@ -122,7 +127,7 @@ impl Engine {
         };
         let Some(instance) = instances.get_mut(partition) else { return };
         self.effects.listened = *listened;
-        let due = if plan.subqueries.is_empty() && !plan.has_late_filters {
+        let due = if plan.subqueries.is_empty() && !plan.has_late_filters && !has_ties {
             let env = Env { world, partition, context: &instance.context, parameters, subqueries: &[] };
             plan.body.run(&mut instance.state, input, &Scope::new(&env, &[]), &mut self.effects)
         } else {
@@ -177,7 +182,7 @@ impl Engine {
         let statement = &mut self.statements[slot as usize];
         statement.runs_to_check = statement.runs_to_check.saturating_sub(1);
         if statement.runs_to_check == 0
-            || self.to_streams.len() + self.to_windows.len() > self.world.limits.partial_matches
+            || self.waiting() > self.world.limits.partial_matches
             || self.effects.depth >= self.world.limits.cascade
         {
             self.check_limits(slot);
@@ -187,6 +192,9 @@ impl Engine {
         }
         if self.watch.is_some() {
             self.end_watch(slot);
+        }
+        if self.shard.is_some() {
+            self.conclude_in_shard(slot);
         }
         if !self.effects.reported.is_empty() {
             let (statement, time_ms) = (&self.statements[slot as usize].info, self.world.now);
@@ -201,6 +209,12 @@ impl Engine {
         if !self.effects.lifecycle.is_empty() {
             self.follow_lifecycle(slot);
         }
+    }
+
+    /// How many inserted events wait their turn.
+    #[inline]
+    fn waiting(&self) -> usize {
+        self.to_streams.len() + self.to_windows.len() + self.shard.as_ref().map_or(0, |order| order.waiting())
     }
 
     /// Queues the inserted events: in order, except that a higher `event-precedence` goes ahead.
@@ -237,7 +251,7 @@ impl Engine {
                 "it is part of a chain of more than {} inserted events; does it feed itself?",
                 limits.cascade
             ));
-        } else if feeds_on && self.to_streams.len() + self.to_windows.len() > limits.partial_matches {
+        } else if feeds_on && self.waiting() > limits.partial_matches {
             self.world.exceed(format!(
                 "more than {} inserted events are waiting; does it feed itself?",
                 limits.partial_matches

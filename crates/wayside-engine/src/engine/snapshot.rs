@@ -14,15 +14,20 @@ use std::rc::Rc;
 use wayside_event::Row;
 
 use super::deploy::{PLACES, Unit, describe};
-use super::{Engine, Instance, Module, Source, StatementSlot};
+use super::{Deployed, Engine, Instance, Module, Source, StatementSlot};
 use crate::data::persist::{Damaged, Loaded, Persist, Reader, Writer};
 use crate::expr::{Env, Scope};
 use crate::statement::Plan;
 use crate::time::NEVER;
+use crate::world::PartitionId;
 use crate::{Error, Options, StatementId};
 
 const MAGIC: &[u8; 8] = b"WAYSIDES";
+/// That of a shard, which also has the stamps of its state, and may leave statements without any.
+const SHARD_MAGIC: &[u8; 8] = b"WAYSIDEK";
 const VERSION: u32 = 1;
+
+type SaveState<'a> = &'a dyn Fn(StatementSlot, &mut Writer);
 
 const MODULE: u8 = 0;
 const TEMPLATE: u8 = 1;
@@ -35,9 +40,9 @@ impl From<Damaged> for Error {
 }
 
 /// What follows the header, once that has been checked.
-fn contents(snapshot: &[u8]) -> Result<&[u8], Error> {
+fn contents<'a>(snapshot: &'a [u8], magic: &[u8]) -> Result<&'a [u8], Error> {
     let refuse = |message: String| Err(Error::Snapshot(message));
-    let Some(rest) = snapshot.strip_prefix(MAGIC) else { return refuse("this is not a Wayside snapshot".into()) };
+    let Some(rest) = snapshot.strip_prefix(magic) else { return refuse("this is not a Wayside snapshot".into()) };
     let damaged = "the snapshot is damaged: it is cut short or its checksum is wrong; restore an earlier one";
     let Some((&[a, b, c, d, ref checksum @ ..], contents)) = rest.split_first_chunk::<8>() else {
         return refuse(damaged.into());
@@ -67,8 +72,13 @@ impl Engine {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn save(&self) -> Vec<u8> {
+        self.save_with(false, &|slot, out| self.save_state(slot, out))
+    }
+
+    pub(super) fn save_with(&self, is_shard: bool, save_state: SaveState) -> Vec<u8> {
         let mut out = Writer::default();
-        out.data.extend(MAGIC.iter().chain(&VERSION.to_le_bytes()).chain(&[0; 4]));
+        out.has_stamps = is_shard;
+        out.data.extend(if is_shard { SHARD_MAGIC } else { MAGIC }.iter().chain(&VERSION.to_le_bytes()).chain(&[0; 4]));
         let start = out.data.len();
         (self.world.now, self.next_id).save(&mut out);
         let units = self.by_sequence();
@@ -76,7 +86,7 @@ impl Engine {
         for (unit, name) in units {
             out.bytes(name.as_bytes());
             match unit {
-                Unit::Module => self.save_module(&self.modules[name], &mut out),
+                Unit::Module => self.save_module(&self.modules[name], save_state, &mut out),
                 Unit::Template => (TEMPLATE, self.templates[name].text.to_string()).save(&mut out),
             }
         }
@@ -94,34 +104,41 @@ impl Engine {
         all.into_iter().map(|(_, unit, name)| (unit, name)).collect()
     }
 
-    fn save_module(&self, module: &Module, out: &mut Writer) {
+    fn save_module(&self, module: &Module, save_state: SaveState, out: &mut Writer) {
         match &module.source {
             Source::Text(text) => (MODULE, text.to_string()).save(out),
             Source::Instance(template, values) => ((INSTANCE, template.to_string()), values.clone()).save(out),
         }
         (module.places.start, module.places.end).save(out);
-        module.statements.iter().for_each(|slot| self.save_statement(*slot, out));
+        for &slot in &module.statements {
+            let statement = &self.statements[slot as usize];
+            (statement.info.id.0, (statement.listened, statement.suspended)).save(out);
+            save_state(slot, out);
+        }
     }
 
-    fn save_statement(&self, slot: StatementSlot, out: &mut Writer) {
+    pub(super) fn save_state(&self, slot: StatementSlot, out: &mut Writer) {
+        self.partitions_of(slot).into_iter().for_each(|partition| self.save_instance(slot, partition, out));
+    }
+
+    pub(super) fn save_instance(&self, slot: StatementSlot, partition: PartitionId, out: &mut Writer) {
         let statement = &self.statements[slot as usize];
-        (statement.info.id.0, (statement.listened, statement.suspended)).save(out);
-        for partition in self.partitions_of(slot) {
-            let instance =
-                statement.instances.get(partition).expect("a statement runs in each partition of its context");
-            statement.plan.subqueries.iter().zip(&instance.subqueries).for_each(|(plan, state)| plan.save(state, out));
-            statement.plan.body.save(
-                &instance.state,
-                &Scope::new(&instance.env(&self.world, partition, &statement.parameters), &[]),
-                out,
-            );
-        }
+        let instance = statement.instances.get(partition).expect("a statement runs in each partition of its context");
+        statement.plan.subqueries.iter().zip(&instance.subqueries).for_each(|(plan, state)| plan.save(state, out));
+        let env = instance.env(&self.world, partition, &statement.parameters);
+        statement.plan.body.save(&instance.state, &Scope::new(&env, &[]), out);
     }
 
     /// An engine that goes on exactly where the saved one stood. The clock comes from the snapshot; the other options
     /// should be those that the saved engine had.
     pub fn restore(snapshot: &[u8], options: Options) -> Result<Engine, Error> {
-        let (input, mut engine) = (&mut Reader::new(contents(snapshot)?), Engine::new(options));
+        Engine::restore_with(false, snapshot, options)
+    }
+
+    pub(super) fn restore_with(is_shard: bool, snapshot: &[u8], options: Options) -> Result<Engine, Error> {
+        let input = &mut Reader::new(contents(snapshot, if is_shard { SHARD_MAGIC } else { MAGIC })?);
+        input.has_stamps = is_shard;
+        let mut engine = Engine::new(options);
         (engine.world.now, engine.next_id) = Persist::load(input)?;
         if engine.world.now == NEVER || engine.next_id > i64::MAX as u64 {
             return Err(Damaged.into());
@@ -180,7 +197,12 @@ impl Engine {
             let slot = self.install(plan, info, place, &parameters);
             let statement = &mut self.statements[slot as usize];
             (statement.listened, statement.suspended) = (listened, suspended);
-            self.load_statement(slot, input)?;
+            if !input.has_stamps || bool::load(input)? {
+                for partition in self.partitions_of(slot) {
+                    let instance = self.load_instance(slot, partition, std::slice::from_mut(input))?;
+                    self.adopt(slot, partition, instance);
+                }
+            }
             statements.push(slot);
         }
         let sequence = self.next_sequence();
@@ -188,23 +210,24 @@ impl Engine {
         Ok(())
     }
 
-    fn load_statement(&mut self, slot: StatementSlot, input: &mut Reader) -> Loaded<()> {
-        for partition in self.partitions_of(slot) {
-            self.provide(slot, partition, true);
-            let statement = &self.statements[slot as usize];
-            let context = statement
-                .plan
-                .context
-                .as_ref()
-                .map_or_else(Row::absent, |context| self.context_state(context.index).properties(partition));
-            let env =
-                Env { partition, context: &context, parameters: &statement.parameters, ..Env::global(&self.world) };
-            let scope = &Scope::new(&env, &[]);
-            let subqueries =
-                statement.plan.subqueries.iter().map(|plan| plan.load(input, scope)).collect::<Loaded<_>>()?;
-            let state = statement.plan.body.load(input, scope)?;
-            self.adopt(slot, partition, Instance { state, subqueries, context, scheduled: NEVER });
+    /// From several inputs, each has the share of one shard.
+    pub(super) fn load_instance(
+        &mut self,
+        slot: StatementSlot,
+        partition: PartitionId,
+        inputs: &mut [Reader],
+    ) -> Loaded<Instance> {
+        self.provide(slot, partition, true);
+        let Deployed { plan, parameters, .. } = &self.statements[slot as usize];
+        let context = (plan.context.as_ref())
+            .map_or_else(Row::absent, |context| self.context_state(context.index).properties(partition));
+        let env = Env { partition, context: &context, parameters, ..Env::global(&self.world) };
+        let (scope, mut subqueries, mut shares) = (&Scope::new(&env, &[]), Box::default(), Vec::new());
+        for input in inputs {
+            subqueries = plan.subqueries.iter().map(|plan| plan.load(input, scope)).collect::<Loaded<_>>()?;
+            shares.push(plan.body.load(input, scope)?);
         }
-        Ok(())
+        let state = if shares.len() == 1 { shares.remove(0) } else { plan.body.merge(shares, scope) };
+        Ok(Instance { state, subqueries, context, scheduled: NEVER })
     }
 }

@@ -57,6 +57,13 @@ impl Timers {
     fn first(&self) -> i64 {
         self.first.due
     }
+
+    /// Forgets those of all other statements.
+    pub fn keep(&mut self, is_kept: impl Fn(StatementSlot) -> bool) {
+        let Timers { first, others, .. } = std::mem::take(self);
+        let all = others.into_iter().map(|Reverse(timer)| timer).chain([first]);
+        all.filter(|timer| timer.due != NEVER && is_kept(timer.statement)).for_each(|timer| self.push(timer));
+    }
 }
 
 impl Engine {
@@ -76,26 +83,31 @@ impl Engine {
         self.world.now = self.world.now.max(time_ms);
     }
 
-    /// All timers of one instant fire before the events that they insert are handled.
     #[inline(never)]
     fn fire_until(&mut self, time_ms: i64) {
         while self.timers.first() <= time_ms {
-            self.world.now = self.world.now.max(self.timers.first());
-            (self.world.event, self.effects.depth) = (self.world.event + 1, 0);
-            while self.timers.first() <= self.world.now {
-                let timer = self.timers.pop();
-                let statement =
-                    self.statements.get_mut(timer.statement as usize).filter(|statement| statement.rank == timer.rank);
-                match statement.and_then(|statement| statement.instances.get_mut(timer.partition)) {
-                    Some(instance) if instance.scheduled == timer.due => {
-                        instance.scheduled = NEVER;
-                        self.run(timer.statement, timer.partition, &Input::Timer);
-                    }
-                    _ => self.timers.dead = self.timers.dead.saturating_sub(1),
-                }
-            }
-            self.settle();
+            self.fire_round();
         }
+    }
+
+    /// All timers of one instant fire before the events that they insert are handled.
+    #[inline]
+    pub(super) fn fire_round(&mut self) {
+        self.world.now = self.world.now.max(self.timers.first());
+        (self.world.event, self.effects.depth) = (self.world.event + 1, 0);
+        while self.timers.first() <= self.world.now {
+            let timer = self.timers.pop();
+            let statement =
+                self.statements.get_mut(timer.statement as usize).filter(|statement| statement.rank == timer.rank);
+            match statement.and_then(|statement| statement.instances.get_mut(timer.partition)) {
+                Some(instance) if instance.scheduled == timer.due => {
+                    instance.scheduled = NEVER;
+                    self.run(timer.statement, timer.partition, &Input::Timer);
+                }
+                _ => self.timers.dead = self.timers.dead.saturating_sub(1),
+            }
+        }
+        self.settle();
     }
 
     pub(super) fn sweep_timers(&mut self) {

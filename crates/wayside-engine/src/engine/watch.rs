@@ -26,6 +26,15 @@ pub struct Usage {
     pub state_rows: usize,
 }
 
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Usage) {
+        self.events_in += other.events_in;
+        self.rows_out += other.rows_out;
+        self.time_ns += other.time_ns;
+        self.state_rows += other.state_rows;
+    }
+}
+
 /// An event that a statement has inserted into a stream or a named window.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -34,6 +43,13 @@ pub struct Inserted {
     pub time_ms: i64,
     /// The event.
     pub row: Row,
+}
+
+impl Inserted {
+    #[doc(hidden)]
+    pub fn new(time_ms: i64, row: Row) -> Inserted {
+        Inserted { time_ms, row }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -45,16 +61,21 @@ struct Meter {
 }
 
 pub struct Watch {
-    clock_ns: fn() -> u64,
+    pub clock_ns: fn() -> u64,
     /// By slot.
     meters: Vec<Meter>,
     /// When the running statement began, if it is being timed, and how many runs it stands for.
     timed: Option<(u64, u64)>,
-    muted: HashSet<StatementId>,
-    inserted: Vec<Inserted>,
+    pub muted: HashSet<StatementId>,
+    pub inserted: Vec<Inserted>,
 }
 
 impl Watch {
+    /// Counts work that a shard has done.
+    pub fn credit(&mut self, slot: StatementSlot, statement: StatementId, usage: Usage) {
+        self.meter(slot, statement).usage += usage;
+    }
+
     fn meter(&mut self, slot: StatementSlot, statement: StatementId) -> &mut Meter {
         self.meters.resize(self.meters.len().max(slot as usize + 1), Meter::default());
         let meter = &mut self.meters[slot as usize];
@@ -91,6 +112,11 @@ impl Engine {
     pub fn watch(&mut self, clock_ns: fn() -> u64) {
         let (meters, muted, inserted) = Default::default();
         self.watch = Some(Box::new(Watch { clock_ns, meters, timed: None, muted, inserted }));
+    }
+
+    #[doc(hidden)]
+    pub fn is_watched(&self) -> bool {
+        self.watch.is_some()
     }
 
     /// In a watched engine, makes these statements, and no others, give no rows and insert no events. They go on

@@ -116,6 +116,7 @@ pub struct Binder<'a> {
     pub has_watching_window: bool,
     /// Whether it uses `prev` or its kin.
     pub looks_into_window: bool,
+    pub footprint: crate::statement::Footprint,
     pub(super) frames: Vec<Frame>,
     /// Lambda parameters, the innermost last. A hidden one has an empty name.
     pub(super) locals: Vec<(String, Type)>,
@@ -150,6 +151,7 @@ impl<'a> Binder<'a> {
             is_in_aggregate: false,
             has_watching_window: false,
             looks_into_window: false,
+            footprint: Default::default(),
             frames: vec![Frame::default()],
             locals: Vec::new(),
             calls: Vec::new(),

@@ -182,6 +182,7 @@ impl Binder<'_> {
         }
         if let Some(context) = self.context.clone().filter(|_| name == "context") {
             self.depends(Reads::PARTITION);
+            self.footprint.reads_partition_id = true;
             return Ok(Some(Expr::new(Type::Row(context.properties.clone()), Shape::Row(Root::Context))));
         }
         if name.eq_ignore_ascii_case("current_timestamp") {
@@ -271,6 +272,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn member(&mut self, target: &ast::Expr, name: &ast::Name) -> Checked<Expr> {
+        let read_id = self.footprint.reads_partition_id;
         if let Some(column) = self.table_column(target, name)? {
             return Ok(column);
         }
@@ -278,6 +280,9 @@ impl Binder<'_> {
             return library::constant(self, &class, name, target.span);
         }
         let event = self.bind(target)?;
+        if matches!(event.shape, Shape::Row(Root::Context)) && name.text != "id" {
+            self.footprint.reads_partition_id = read_id;
+        }
         match &event.ty {
             Type::Row(schema) => match schema.slot(&name.text) {
                 Some(slot) => Ok(event.field(slot, schema.fields[slot].ty.clone())),

@@ -119,7 +119,8 @@ impl PatternPlan {
 
     /// Fires the first timer, if it is due.
     pub fn expire(&self, state: &mut PatternState, scope: &Scope, matches: &mut Vec<Match>) {
-        let Some((_, _, id)) = state.first_timer().filter(|(due, ..)| *due <= scope.now()) else { return };
+        let Some((_, age, id)) = state.first_timer().filter(|(due, ..)| *due <= scope.now()) else { return };
+        scope.world().note_tie(|| crate::world::Tie::Age(age));
         let before = matches.len();
         let mut run = Run { plan: self, state, scope, matches, repeating: 0 };
         if scope.world().is_tracing() {

@@ -199,6 +199,15 @@ impl Window for Recognize {
         state.all.is_empty()
     }
 
+    fn merge(&self, shares: Vec<Partitions>) -> Partitions {
+        Partitions {
+            arrived: shares.iter().map(|share| share.arrived).fold(0, u64::max),
+            partial: shares.iter().map(|share| share.partial).sum(),
+            all: crate::data::Keyed::merge(shares.into_iter().map(|share| share.all).collect(), |_, _, own| own),
+            ..Partitions::default()
+        }
+    }
+
     fn save(&self, state: &Partitions, out: &mut Writer) {
         state.save(out);
     }

@@ -19,7 +19,7 @@ use crate::window::Removal;
 
 #[derive(Default)]
 pub struct Side {
-    rows: RowList,
+    pub rows: RowList,
     /// They have only the rows that the plan admits.
     indexes: Indexes,
     /// What the input at hand does to the stream.
@@ -27,6 +27,12 @@ pub struct Side {
 }
 
 record!(Side { rows; indexes, change });
+
+impl Side {
+    pub fn merge(shares: Vec<Side>) -> Side {
+        Side { rows: RowList::merge(shares.into_iter().map(|share| share.rows)), ..Side::default() }
+    }
+}
 
 /// Finds the rows of one stream, and checks the conditions that can be checked once it is known.
 struct Probe {

@@ -13,6 +13,7 @@ mod rate;
 mod reclaim;
 mod result;
 mod result_bind;
+mod shares;
 mod source;
 mod subquery;
 mod trace;
@@ -70,7 +71,7 @@ impl Delivery {
 }
 
 pub struct SelectPlan {
-    sources: Vec<SourcePlan>,
+    pub sources: Vec<SourcePlan>,
     join: Option<Box<JoinPlan>>,
     condition: BoolFn,
     /// The same, to explain and trace.
@@ -378,6 +379,19 @@ impl Body for SelectPlan {
         let table =
             self.into_table.as_ref().filter(|into| is_own(&into.store)).map_or(0, |into| into.store.table_size(scope));
         sources + kept + table + state.aggregation.size() + state.output.as_ref().map_or(0, |output| output.size())
+    }
+
+    fn merge(&self, shares: Vec<SelectState>, scope: &Scope) -> SelectState {
+        self.merge_shares(shares, scope)
+    }
+
+    fn catch_up(&self, state: &mut SelectState, stamp: u64) {
+        self.sources.iter().zip(&mut state.sources).for_each(|(plan, source)| plan.catch_up(source, stamp));
+        state.aggregation.catch_up(stamp);
+    }
+
+    fn is_primed(&self, state: &SelectState) -> bool {
+        self.has_grids(state)
     }
 
     fn save(&self, state: &SelectState, _: &Scope, out: &mut Writer) {

@@ -55,7 +55,7 @@ struct Held {
     meter: Option<Box<Meter>>,
 }
 
-record!(Held { level, tuple, changed, new, old, meter });
+record!(Held { level, tuple, changed, new, old, meter }, |held| &held.tuple);
 
 #[derive(Default)]
 pub struct OutputState {
@@ -73,6 +73,12 @@ pub struct OutputState {
 record!(OutputState { warming, meter, changes, rows, groups, has_given_first; swept_to });
 
 impl OutputState {
+    /// One state of those of several shards, which all have the same timer.
+    pub fn merge(mut shares: Vec<OutputState>) -> OutputState {
+        let groups = shares.iter_mut().map(|share| std::mem::take(&mut share.groups)).collect();
+        OutputState { groups: Keyed::merge(groups, |_, _, held| held), ..shares.swap_remove(0) }
+    }
+
     pub fn due(&self) -> i64 {
         self.meter.due
     }
@@ -243,6 +249,7 @@ impl OutputPlan {
     pub fn on_timer(&self, state: &mut OutputState, flow: &mut Flow) {
         if let Some(rate) = self.rate.as_ref().filter(|_| state.meter.due <= flow.scope.now()) {
             rate.schedule(&mut state.meter, flow.scope);
+            flow.scope.world().note_tie(|| crate::world::Tie::Output);
             self.flush(state, flow);
         }
     }

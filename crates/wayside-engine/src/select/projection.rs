@@ -289,6 +289,7 @@ impl Binder<'_> {
         }
         let context = self.context.as_ref().filter(|context| Some(&context.name) == owner).map(|context| context.index);
         let frame = crate::expr::Frame::single(None, &ty.schema);
+        self.footprint.has_precedence |= insert.precedence.is_some();
         let precedence =
             self.apart(frame, |binder| insert.precedence.as_ref().map(|value| binder.integer(value)).transpose())?;
         Ok((

@@ -121,7 +121,11 @@ impl ResultPlan {
             scope.trace_refusal("having", &self.having_checked);
             return None;
         }
-        self.projection.row(scope)
+        let row = self.projection.row(scope)?;
+        if let (Some(_), [tuple], true) = (scope.world().tie.get(), scope.rows, row.is_unique()) {
+            row.stamp().set(tuple.stamp().get());
+        }
+        Some(row)
     }
 
     /// The same, with its place in the order.
@@ -328,6 +332,7 @@ impl ResultPlan {
                     let mut rows: Vec<(Item, u64)> =
                         groups.members.unordered().filter(|(_, member)| member.live > 0).filter_map(row).collect();
                     rows.sort_unstable_by_key(|(_, rank)| *rank);
+                    rows.iter().for_each(|(item, rank)| item.row.stamp().set(*rank));
                     batch.new.extend(rows.into_iter().map(|(item, _)| item));
                 }
             }

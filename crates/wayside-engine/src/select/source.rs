@@ -294,6 +294,12 @@ impl SourcePlan {
         window + state.pattern.as_ref().map_or(0, |pattern| pattern.size() + pattern.remembered())
     }
 
+    #[inline]
+    pub fn catch_up(&self, state: &mut SourceState, stamp: u64) {
+        state.pattern.iter_mut().for_each(|pattern| pattern.catch_up(stamp));
+        self.window.iter().zip(&mut state.window).for_each(|(window, state)| window.catch_up(state, stamp));
+    }
+
     pub fn save(&self, state: &SourceState, out: &mut Writer) {
         state.pattern.iter().for_each(|pattern| pattern.save(out));
         self.window.iter().zip(&state.window).for_each(|(window, state)| window.save(state, out));

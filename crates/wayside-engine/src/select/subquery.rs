@@ -38,6 +38,11 @@ pub struct SubqueryState {
 }
 
 impl SubqueryPlan {
+    /// The table that it reads, if it keeps nothing of its own.
+    pub fn table(&self) -> Option<&str> {
+        self.source.store().filter(|store| store.table.is_some() && self.is_direct()).map(|store| &*store.schema.name)
+    }
+
     /// Whether it reads a store when asked, and keeps nothing.
     pub(super) fn is_direct(&self) -> bool {
         !self.is_running

@@ -198,6 +198,7 @@ impl Binder<'_> {
             if let Target::Variable(slot) = place
                 && assignments.variables.iter().all(|(.., known)| *known != slot)
             {
+                self.footprint.assigned.push(slot.index);
                 assignments.variables.push((whole.to_string(), ty.clone(), slot));
             }
             let ty = match (ty, &index) {

@@ -32,11 +32,11 @@ pub struct Recipe {
 }
 
 impl Plan {
-    fn body<B: Body>(&self) -> Option<&B> {
+    pub fn body<B: Body>(&self) -> Option<&B> {
         (&*self.body as &dyn Any).downcast_ref::<Erased<B>>().map(|erased| &erased.0)
     }
 
-    fn store(&self) -> Option<&StorePlan> {
+    pub fn store(&self) -> Option<&StorePlan> {
         self.body::<CreateStore>().map(|create| &*create.store)
     }
 

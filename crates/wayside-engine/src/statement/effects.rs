@@ -7,7 +7,7 @@ use wayside_event::Row;
 use crate::context::Lifecycle;
 use crate::data::Delta;
 use crate::select::Batch;
-use crate::world::{PartitionId, Slot};
+use crate::world::{PartitionId, Slot, Tie};
 
 /// An event that `insert into` has made.
 pub struct Routed {
@@ -37,6 +37,8 @@ pub struct Effects {
     /// named window. They only count if the run ends without an error.
     pub reported: Vec<(Row, bool)>,
     pub routed: Vec<(Routed, bool)>,
+    /// Where each of those stands among the rows of other shards, as far as that has been noted.
+    pub ties: [Vec<[u64; 2]>; 2],
     /// The event as `update istream` has left it.
     pub replacement: Option<Row>,
     pub changes: VecDeque<Change>,
@@ -58,6 +60,19 @@ impl Effects {
         if self.listened {
             self.reported.extend(rows.map(|row| (row, removed)));
         }
+    }
+
+    /// Notes the ties of the rows that the last step of a timer has given.
+    #[inline(never)]
+    pub fn note_ties(&mut self, tie: Tie) {
+        let of = |row: &Row, removed: bool| match (tie, row.stamp().get()) {
+            (Tie::Change(entering), stamp) => [2 * u64::from(removed) + u64::from(stamp < entering), stamp],
+            (Tie::Age(age), _) => [age, 0],
+            (Tie::Output, stamp) => [u64::MAX, stamp],
+        };
+        let [reported, routed] = &mut self.ties;
+        reported.extend(self.reported.iter().skip(reported.len()).map(|(row, removed)| of(row, *removed)));
+        routed.extend(self.routed.iter().skip(routed.len()).map(|(event, _)| of(&event.row, false)));
     }
 
     pub fn route(&mut self, event: Routed, to_window: bool) {

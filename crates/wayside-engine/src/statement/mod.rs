@@ -27,7 +27,7 @@ use crate::expr::{Binder, Checked, Scope};
 use crate::inspect::Explainer;
 use crate::select::{Input, Port, SubqueryPlan};
 use crate::time::NEVER;
-use crate::window::{own, own_mut};
+use crate::window::{into_own, own, own_mut};
 use crate::world::Slot;
 
 /// What one kind of statement does. It is immutable; all that changes is in its `State` or in the world.
@@ -77,6 +77,19 @@ pub trait Body: Any {
     /// How many rows, groups and partial matches it holds.
     fn size(&self, _: &Self::State, _: &Scope) -> usize {
         0
+    }
+
+    /// One state of those of several shards. If that is kept in the world, or there is none, any of them will do.
+    fn merge(&self, mut shares: Vec<Self::State>, _: &Scope) -> Self::State {
+        shares.swap_remove(0)
+    }
+
+    /// In a shard: makes all that it creates from now on younger than what any shard has created before this stamp.
+    fn catch_up(&self, _: &mut Self::State, _stamp: u64) {}
+
+    /// Whether the first event has come, if its timers count from that. Shards would each see another.
+    fn is_primed(&self, _: &Self::State) -> bool {
+        true
     }
 
     fn save(&self, state: &Self::State, scope: &Scope, out: &mut Writer);
@@ -150,6 +163,18 @@ impl<B: Body> Body for Erased<B> {
         self.0.size(own(state), scope)
     }
 
+    fn merge(&self, shares: Vec<BodyState>, scope: &Scope) -> BodyState {
+        Box::new(self.0.merge(shares.into_iter().map(into_own).collect(), scope))
+    }
+
+    fn catch_up(&self, state: &mut BodyState, stamp: u64) {
+        self.0.catch_up(own_mut(state), stamp);
+    }
+
+    fn is_primed(&self, state: &BodyState) -> bool {
+        self.0.is_primed(own(state))
+    }
+
     fn save(&self, state: &BodyState, scope: &Scope, out: &mut Writer) {
         self.0.save(own(state), scope, out);
     }
@@ -169,6 +194,22 @@ pub enum Phase {
     Main,
 }
 
+/// An event type, and one of its properties.
+pub type Property = (Rc<Schema>, crate::data::Path);
+
+/// What a statement's expressions touch, as far as that decides whether it can be split by key.
+#[derive(Default)]
+pub struct Footprint {
+    /// Each access to a named window or table. One by primary key has its parts, each with the property that it is.
+    pub accesses: Vec<(String, Vec<Option<Property>>)>,
+    /// The indexes of the variables that it sets.
+    pub assigned: Vec<usize>,
+    pub looks_into_window: bool,
+    /// Whether it may read `context.id`, which counts the partitions of all keys.
+    pub reads_partition_id: bool,
+    pub has_precedence: bool,
+}
+
 /// A compiled statement. It is immutable, and shared by all its partitions and by all instances of its template.
 pub struct Plan {
     pub body: AnyBody,
@@ -184,6 +225,7 @@ pub struct Plan {
     pub consumes: Vec<Slot>,
     /// The stores that its expressions read, and how, to explain it.
     pub lookups: Box<[(String, String)]>,
+    pub footprint: Footprint,
     pub uses: Vec<Symbol>,
     pub declares: Vec<Declaration>,
     /// The numbers that its declarations are filed under.
@@ -253,6 +295,7 @@ impl<'a> Binder<'a> {
             drops: annotations.drops,
             consumes: std::mem::take(&mut self.consumes),
             lookups: std::mem::take(&mut self.lookups).into(),
+            footprint: Footprint { looks_into_window: self.looks_into_window, ..std::mem::take(&mut self.footprint) },
             uses: std::mem::take(&mut self.uses),
             declares: std::mem::take(&mut self.declares),
             reserved: std::mem::take(&mut self.reserved),

@@ -96,6 +96,7 @@ impl Binder<'_> {
             .help(format!("keep its events first: create window Name#keepall as {}", name.text)));
         };
         self.check_context(store.context.as_ref(), &name.text, name.span)?;
+        self.footprint.accesses.push((name.text.clone(), Vec::new()));
         self.depends(Reads::VOLATILE | if store.slot.scoped { Reads::PARTITION } else { 0 });
         Ok(store)
     }
@@ -108,7 +109,7 @@ impl Binder<'_> {
         }
     }
 
-    /// Binds the values of a table's primary key.
+    /// Binds the values of the primary key of the table that has just been [named](Binder::store).
     fn primary_key<'e>(
         &mut self,
         store: &StorePlan,
@@ -128,10 +129,15 @@ impl Binder<'_> {
             );
             return Err(Diagnostic::new("bad-argument", span, message));
         }
-        keys.into_iter()
-            .zip(fields)
-            .map(|(key, field)| types::assign(self.bind(key)?, &field.ty, &field.name, key.span))
-            .collect()
+        let access = self.footprint.accesses.len() - 1;
+        let part = |(key, field): (&ast::Expr, &wayside_event::Field)| {
+            let value = self.bind(key)?;
+            let mut streams = self.frame().streams.iter().enumerate();
+            let property = streams.find_map(|(at, stream)| Some((stream.schema.clone(), value.path_in(at)?.clone())));
+            self.footprint.accesses[access].1.push(property);
+            types::assign(value, &field.ty, &field.name, key.span)
+        };
+        keys.into_iter().zip(fields).map(part).collect()
     }
 
     /// `Table[keys]`, or `Table` for one without a key.

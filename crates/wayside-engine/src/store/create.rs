@@ -130,7 +130,12 @@ impl Body for CreateStore {
         let mut store = self.store.slot.store(scope.env).ok_or(crate::data::persist::Damaged)?.borrow_mut();
         match &self.store.window {
             Some(window) => store.window = Some(window.load(input)?),
-            None => store.table = Persist::load(input)?,
+            None if store.table.is_empty() => store.table = Persist::load(input)?,
+            // The share of another shard.
+            None => {
+                let shares = vec![std::mem::take(&mut store.table), Persist::load(input)?];
+                store.table = crate::data::Keyed::merge(shares, |_, _, entry| entry);
+            }
         }
         Ok(())
     }

@@ -47,6 +47,13 @@ pub struct Store {
     unique: Vec<(String, Rc<IndexPlan>)>,
 }
 
+impl Store {
+    /// As [`Body::catch_up`](crate::statement::Body::catch_up).
+    pub fn catch_up(&mut self, stamp: u64) {
+        self.table.catch_up(stamp);
+    }
+}
+
 /// An insertion, a deletion or, with both rows, an update.
 pub struct Edit {
     pub old: Option<Row>,

@@ -32,7 +32,7 @@ pub struct TableRow {
     pub accumulators: Vec<Accumulator>,
 }
 
-record!(TableRow { row, accumulators });
+record!(TableRow { row, accumulators }, |entry| std::slice::from_ref(&entry.row));
 
 impl TablePlan {
     /// The position among the aggregates of the column in this slot.

@@ -8,6 +8,7 @@ use crate::data::persist::record;
 use crate::data::{Delta, RowList, Rows};
 use crate::expr::{LongFn, Scope};
 use crate::time::{NEVER, Period, PeriodFn};
+use crate::world::Tie;
 
 /// The batch being collected and the one that was released last.
 #[derive(Default)]
@@ -87,6 +88,9 @@ impl Batch {
     fn close(&self, state: &mut BatchState, scope: &Scope, out: &mut Delta) {
         let had_rows = !state.batches.open.is_empty();
         out.forced |= self.force_update;
+        scope
+            .world()
+            .note_tie(|| Tie::Change(state.batches.open.front().map_or(u64::MAX, |(row, ())| row.stamp().get())));
         let changed = state.batches.release(out);
         match self.clock {
             Clock::Session if had_rows => state.closes = scope.now(),
@@ -173,6 +177,19 @@ impl Window for Batch {
             (Clock::Grid(_), _) | (_, NEVER) => self.schedule(state, scope.now(), scope),
             (_, closes) => state.closes = postponed(closes, periods, scope),
         }
+    }
+
+    fn merge(&self, shares: Vec<BatchState>) -> BatchState {
+        let BatchState { size, period, reference, .. } = shares[0];
+        let closes = shares.iter().map(|share| share.closes).fold(NEVER, i64::min);
+        let (open, released): (Vec<_>, Vec<_>) =
+            shares.into_iter().map(|BatchState { batches, .. }| (batches.open, batches.released)).unzip();
+        let batches = Batches { open: RowList::merge(open), released: RowList::merge(released) };
+        BatchState { batches, size, period, reference, closes }
+    }
+
+    fn is_primed(&self, state: &BatchState) -> bool {
+        state.reference.is_some()
     }
 
     fn size(&self, state: &BatchState) -> usize {

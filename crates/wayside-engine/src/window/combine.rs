@@ -5,6 +5,7 @@ use wayside_event::Row;
 
 use super::{Order, Removal, Traits, Window, WindowPlan, WindowState};
 use crate::data::persist::{Loaded, Persist, Reader, Writer};
+use crate::data::share::by_position;
 use crate::data::{Delta, RowList, Rows};
 use crate::expr::Scope;
 use crate::time::NEVER;
@@ -168,6 +169,14 @@ impl Window for Intersection {
         if let Some(at) = self.parts.expire(states, scope, &mut change) {
             self.follow(states, at, &mut change, scope, out);
         }
+    }
+
+    fn merge(&self, shares: Vec<Self::State>) -> Self::State {
+        self.parts.0.iter().zip(by_position(shares)).map(|(part, shares)| part.merge(shares)).collect()
+    }
+
+    fn catch_up(&self, states: &mut Self::State, stamp: u64) {
+        self.parts.0.iter().zip(states).for_each(|(part, state)| part.catch_up(state, stamp));
     }
 
     fn rows<'a>(&self, states: &'a Self::State) -> Rows<'a> {

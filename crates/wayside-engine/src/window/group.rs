@@ -11,6 +11,7 @@ use crate::data::persist::{Loaded, Reader, Writer};
 use crate::data::{Delta, Keyed, Rows};
 use crate::expr::{KeyFn, Scope};
 use crate::time::NEVER;
+use crate::world::Tie;
 
 pub struct GroupWindow {
     pub key: KeyFn,
@@ -33,6 +34,13 @@ pub struct Groups {
 }
 
 impl GroupWindow {
+    /// Sets the timers of members that have none.
+    fn groups(&self, members: Keyed<Member>) -> Groups {
+        let mut groups = Groups { members, timers: BinaryHeap::new() };
+        groups.members.ids().into_iter().for_each(|id| self.settle(&mut groups, id));
+        groups
+    }
+
     fn settle(&self, groups: &mut Groups, id: u32) {
         let (age, member) = (groups.members.sequence(id), &mut groups.members[id]);
         let due = self.inner.due(&member.window);
@@ -95,12 +103,13 @@ impl Window for GroupWindow {
     }
 
     fn expire(&self, groups: &mut Groups, scope: &Scope, out: &mut Delta) {
-        let Some(Reverse((_, _, id))) = groups.timers.pop() else { return };
+        let Some(Reverse((_, age, id))) = groups.timers.pop() else { return };
         let member = &mut groups.members[id];
         member.scheduled = NEVER;
         if self.inner.due(&member.window) <= scope.now() {
             self.inner.expire(&mut member.window, scope, out);
         }
+        scope.world().note_tie(|| Tie::Age(age));
         self.settle(groups, id);
     }
 
@@ -146,15 +155,21 @@ impl Window for GroupWindow {
         groups.members.is_empty()
     }
 
+    fn merge(&self, shares: Vec<Groups>) -> Groups {
+        let shares = shares.into_iter().map(|share| share.members).collect();
+        self.groups(Keyed::merge(shares, |_, _, member: Member| Member { scheduled: NEVER, ..member }))
+    }
+
+    fn catch_up(&self, groups: &mut Groups, stamp: u64) {
+        groups.members.catch_up(stamp);
+    }
+
     fn save(&self, groups: &Groups, out: &mut Writer) {
         groups.members.save_with(out, |id, out| self.inner.save(&groups.members[id].window, out));
     }
 
     fn load(&self, input: &mut Reader) -> Loaded<Groups> {
-        let members =
-            Keyed::load_with(input, |input| Ok(Member { window: self.inner.load(input)?, scheduled: NEVER }))?;
-        let mut groups = Groups { members, timers: BinaryHeap::new() };
-        groups.members.ids().into_iter().for_each(|id| self.settle(&mut groups, id));
-        Ok(groups)
+        let load = |input: &mut Reader| Ok(Member { window: self.inner.load(input)?, scheduled: NEVER });
+        Ok(self.groups(Keyed::load_with(input, load)?))
     }
 }

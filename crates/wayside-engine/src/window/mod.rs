@@ -115,6 +115,19 @@ pub trait Window: 'static {
         self.size(state) == 0 && self.due(state) == NEVER
     }
 
+    /// One state of those of several shards. Only the windows that a plan splits by key are asked.
+    fn merge(&self, _: Vec<Self::State>) -> Self::State {
+        unreachable!("this window is never split")
+    }
+
+    /// As [`Body::catch_up`](crate::statement::Body::catch_up).
+    fn catch_up(&self, _: &mut Self::State, _stamp: u64) {}
+
+    /// As [`Body::is_primed`](crate::statement::Body::is_primed).
+    fn is_primed(&self, _: &Self::State) -> bool {
+        true
+    }
+
     fn save(&self, state: &Self::State, out: &mut Writer);
 
     fn load(&self, input: &mut Reader) -> Loaded<Self::State>;
@@ -167,6 +180,10 @@ pub fn own<T: 'static>(state: &Box<dyn Any>) -> &T {
 #[inline]
 pub fn own_mut<T: 'static>(state: &mut Box<dyn Any>) -> &mut T {
     state.downcast_mut().expect("a plan is given its own state")
+}
+
+pub fn into_own<T: 'static>(state: Box<dyn Any>) -> T {
+    *state.downcast().expect("a plan is given its own state")
 }
 
 impl<W: Window> Erased<W> {
@@ -235,6 +252,18 @@ impl<W: Window> Window for Erased<W> {
 
     fn is_idle(&self, state: &WindowState) -> bool {
         self.0.is_idle(own(&state.state))
+    }
+
+    fn merge(&self, shares: Vec<WindowState>) -> WindowState {
+        self.hide(self.0.merge(shares.into_iter().map(|share| into_own(share.state)).collect()))
+    }
+
+    fn catch_up(&self, state: &mut WindowState, stamp: u64) {
+        self.0.catch_up(own_mut(&mut state.state), stamp);
+    }
+
+    fn is_primed(&self, state: &WindowState) -> bool {
+        self.0.is_primed(own(&state.state))
     }
 
     fn save(&self, state: &WindowState, out: &mut Writer) {

@@ -56,6 +56,10 @@ impl Window for Length {
         state.size = size_of(&self.size, scope);
     }
 
+    fn merge(&self, shares: Vec<Counted>) -> Counted {
+        Counted { size: shares[0].size, rows: RowList::merge(shares.into_iter().map(|share| share.rows)) }
+    }
+
     fn size(&self, state: &Counted) -> usize {
         state.rows.len()
     }
@@ -144,6 +148,10 @@ impl Window for Time {
         let periods = (state.period, period_of(&self.period, scope));
         state.rows.attachments_mut().for_each(|expiry| *expiry = postponed(*expiry, periods, scope));
         state.period = periods.1;
+    }
+
+    fn merge(&self, shares: Vec<Timed>) -> Timed {
+        Timed { period: shares[0].period, rows: RowList::merge(shares.into_iter().map(|share| share.rows)) }
     }
 
     fn size(&self, state: &Timed) -> usize {

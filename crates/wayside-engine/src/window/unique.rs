@@ -55,6 +55,14 @@ impl Window for Unique {
         Box::new(rows.values())
     }
 
+    fn merge(&self, shares: Vec<Keyed<Row>>) -> Keyed<Row> {
+        Keyed::merge(shares, |_, _, row| row)
+    }
+
+    fn catch_up(&self, rows: &mut Keyed<Row>, stamp: u64) {
+        rows.catch_up(stamp);
+    }
+
     fn size(&self, rows: &Keyed<Row>) -> usize {
         rows.len()
     }

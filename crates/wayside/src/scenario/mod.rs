@@ -92,6 +92,9 @@ pub enum Mode {
     /// With the engine's fast paths turned off.
     #[doc(hidden)]
     Plain,
+    /// Spread over so many workers, from which it is gathered after so many steps.
+    #[doc(hidden)]
+    Workers(usize, usize),
 }
 
 /// How a case fared. It prints as a report for people.

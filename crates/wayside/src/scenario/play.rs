@@ -11,6 +11,7 @@ use wayside_engine::{Change, Engine, Error, Options, Statement, StatementId};
 use wayside_epl::{Diagnostic, Span};
 use wayside_event::{Row, Schema, Type};
 use wayside_formats::{TimeFormat, Times, json};
+use wayside_workers::Workers;
 
 use super::compare::{Line, compare};
 use super::{Action, Case, Mode, Outcome, Scenario, Step};
@@ -32,8 +33,8 @@ impl Scenario {
         };
         let mut options = Options::default();
         options.plain = mode == Mode::Plain;
-        let mut player =
-            Player { scenario: self, engine: Engine::new(options), named: HashMap::new(), modules: Vec::new() };
+        let engine = Workers::new(Engine::new(options), if let Mode::Workers(count, _) = mode { count } else { 1 });
+        let mut player = Player { scenario: self, engine, named: HashMap::new(), modules: Vec::new(), streak: 0 };
         let mut differences = Vec::new();
         for step in steps {
             let problem = match panic::catch_unwind(AssertUnwindSafe(|| player.step(step, mode, meddle))) {
@@ -56,14 +57,24 @@ impl Scenario {
 
 struct Player<'a> {
     scenario: &'a Scenario,
-    engine: Engine,
+    engine: Workers,
     named: HashMap<String, StatementId>,
     modules: Vec<(String, String)>,
+    /// The steps in a row that have only sent an event or moved the clock.
+    streak: usize,
 }
 
 impl Player<'_> {
     fn step(&mut self, step: &Step, mode: Mode, meddle: &mut Meddle) -> Result<Vec<Line>, String> {
+        self.streak = if matches!(step.action, Action::Send { .. } | Action::At(_)) { self.streak + 1 } else { 0 };
+        if let (Mode::Workers(_, steps), Some(before)) = (mode, self.streak.checked_sub(1))
+            && before.is_multiple_of(steps)
+        {
+            self.engine.whole();
+            self.engine.spread();
+        }
         let answer = self.act(&step.action)?;
+        self.engine.flush();
         if let Some(fault) = self.engine.faults().next() {
             return Err(format!("run-time error: {fault}"));
         }
@@ -75,10 +86,12 @@ impl Player<'_> {
         for (name, row) in answer {
             lines.push(Line::produced(self.engine.now(), &name, '=', &row)?);
         }
-        meddle(&mut self.engine, &self.modules)?;
+        if !matches!(mode, Mode::Workers(..)) {
+            meddle(self.engine.whole(), &self.modules)?;
+        }
         if mode == Mode::Restoring {
             let restored = Engine::restore(&self.engine.save(), Options::default());
-            self.engine =
+            *self.engine.whole() =
                 restored.map_err(|error| format!("cannot restore what was saved after this step: {error}"))?;
         }
         Ok(lines)
@@ -87,14 +100,21 @@ impl Player<'_> {
     /// Returns the rows that a `query`, a `peek` or a `replace` answers with, each with the name that it goes under.
     fn act(&mut self, action: &Action) -> Result<Vec<(String, Row)>, String> {
         let under = |name: &str, rows: Vec<Row>| rows.into_iter().map(|row| (name.to_owned(), row)).collect();
+        let text = match action {
+            Action::Deploy { epl, .. }
+            | Action::Replace { epl, .. }
+            | Action::Reject { epl, .. }
+            | Action::Query(epl) => self.epl(epl)?,
+            _ => String::new(),
+        };
         match action {
             Action::Deploy { module, epl } => {
-                let deployed = self.engine.deploy(module, &self.epl(epl)?).map_err(|error| self.show(error, epl))?;
-                self.note(module, self.epl(epl)?, &deployed.statements);
+                let deployed = self.engine.whole().deploy(module, &text).map_err(|error| self.show(error, epl))?;
+                self.note(module, text, &deployed.statements);
             }
             Action::Replace { module, epl } => {
-                let replaced = self.engine.replace(module, &self.epl(epl)?).map_err(|error| self.show(error, epl))?;
-                self.note(module, self.epl(epl)?, &replaced.statements);
+                let replaced = self.engine.whole().replace(module, &text).map_err(|error| self.show(error, epl))?;
+                self.note(module, text, &replaced.statements);
                 let schema = Schema::new("", [("state", Type::String)]);
                 let row = |change: &Change| Row::new(&schema, [("state", change.outcome.to_string().into())]);
                 let changes =
@@ -102,9 +122,9 @@ impl Player<'_> {
                 let rows = changes.map(|change| row(change).map(|row| (change.statement.name.clone(), row)));
                 return rows.collect::<Result<_, _>>().map_err(|error| error.to_string());
             }
-            Action::Reject { replaced: Some(module), epl } => {
+            Action::Reject { replaced: Some(module), .. } => {
                 let before = self.engine.save();
-                match self.engine.replace(module, &self.epl(epl)?) {
+                match self.engine.whole().replace(module, &text) {
                     Ok(_) => return Err("this EPL was accepted".into()),
                     Err(Error::NotFound(message)) => return Err(message),
                     Err(_) if self.engine.save() != before => {
@@ -113,10 +133,10 @@ impl Player<'_> {
                     Err(_) => {}
                 }
             }
-            Action::Reject { replaced: None, epl } => {
+            Action::Reject { replaced: None, .. } => {
                 let types = |engine: &Engine| engine.schemas().map(|ty| ty.name.clone()).collect::<BTreeSet<_>>();
                 let before = types(&self.engine);
-                if self.engine.deploy("(to be refused)", &self.epl(epl)?).is_ok() {
+                if self.engine.whole().deploy("(to be refused)", &text).is_ok() {
                     return Err("this EPL was accepted".into());
                 }
                 if let Some(name) = types(&self.engine).symmetric_difference(&before).next() {
@@ -128,10 +148,10 @@ impl Player<'_> {
                 if let Some(name) = names.iter().find(|name| !self.named.contains_key(*name)) {
                     return Err(unknown("statement", name, self.named.keys()));
                 }
-                self.named.iter().for_each(|(name, id)| self.engine.listen(*id, names.contains(name)));
+                self.named.iter().for_each(|(name, id)| self.engine.whole().listen(*id, names.contains(name)));
             }
             Action::Undeploy(module) => {
-                self.engine.undeploy(module).map_err(|error| error.to_string())?;
+                self.engine.whole().undeploy(module).map_err(|error| error.to_string())?;
                 self.modules.retain(|(name, _)| name != module);
             }
             Action::Send { ty, json } => {
@@ -147,11 +167,11 @@ impl Player<'_> {
             }
             Action::At(time_ms) => self.engine.advance_to(*time_ms),
             Action::Query(epl) => {
-                return Ok(under("query", self.engine.query(&self.epl(epl)?).map_err(|error| self.show(error, epl))?));
+                return Ok(under("query", self.engine.whole().query(&text).map_err(|error| self.show(error, epl))?));
             }
             Action::Peek(name) => {
                 let id = self.named.get(name).ok_or_else(|| unknown("statement", name, self.named.keys()))?;
-                return Ok(under(name, self.engine.peek(*id).map_err(|error| error.to_string())?));
+                return Ok(under(name, self.engine.whole().peek(*id).map_err(|error| error.to_string())?));
             }
         }
         Ok(Vec::new())
@@ -182,7 +202,7 @@ impl Player<'_> {
         for file in files {
             let epl = crate::text_file::read(&file)?;
             let module = file.file_stem().unwrap_or_default().to_string_lossy();
-            let deployed = self.engine.deploy(&module, &epl).map_err(|error| match error {
+            let deployed = self.engine.whole().deploy(&module, &epl).map_err(|error| match error {
                 Error::Epl(diagnostic) => diagnostic.render(&file.display().to_string(), &epl, false, false),
                 other => other.to_string(),
             })?;

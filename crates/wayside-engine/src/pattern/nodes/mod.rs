@@ -12,12 +12,14 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use wayside_event::Row;
 
-use super::{Atom, PatternPlan, StepId, Tags};
+use super::{Atom, StepId, Tags};
 use crate::data::Keyed;
 use crate::data::key::KeyBuf;
-use crate::data::persist::{Damaged, Loaded, Persist, Reader, Writer, record};
+use crate::data::persist::record;
 use crate::expr::{KeyFn, Scope};
 use crate::time::{NEVER, Progress};
+
+mod persist;
 
 pub type NodeId = u32;
 
@@ -318,49 +320,5 @@ impl PatternState {
     pub fn roots(&self) -> impl Iterator<Item = (NodeId, u32)> {
         let nodes = (0..).zip(&self.nodes);
         nodes.filter(|(_, node)| node.sequence != 0 && node.parent == NONE).map(|(id, node)| (id, node.word))
-    }
-
-    /// The nodes in the order they were made, which puts parents first; each names its parent by that order.
-    pub fn save(&self, out: &mut Writer) {
-        let ids = self.all();
-        let mut numbers = vec![0; self.nodes.len()];
-        ids.len().save(out);
-        for (number, id) in ids.into_iter().enumerate() {
-            let node = &self[id];
-            numbers[id as usize] = number;
-            (u32::from(node.step), numbers.get(node.parent as usize).copied()).save(out);
-            (if node.links[WAITING].next == NONE { node.word } else { 0 }).save(out);
-            Some(node.due).filter(|due| *due != NEVER).save(out);
-            node.tags.save(out);
-            out.all(self.extras.get(&id).into_iter());
-        }
-    }
-
-    pub fn load(plan: &PatternPlan, input: &mut Reader, scope: &Scope) -> Loaded<PatternState> {
-        let mut state = PatternState::default();
-        for _ in 0..input.count()? {
-            let (step, parent) = <(usize, Option<NodeId>)>::load(input)?;
-            let belongs = match parent {
-                Some(parent) => state.nodes.get(parent as usize).is_some_and(|parent| {
-                    plan.steps[usize::from(parent.step)].children.iter().any(|child| usize::from(*child) == step)
-                }),
-                None => step + 1 == plan.steps.len(),
-            };
-            if !belongs {
-                return Err(Damaged);
-            }
-            let (word, due) = <(u32, Option<i64>)>::load(input)?;
-            let id = state.add(step as StepId, parent.unwrap_or(NONE), Tags::load(input)?);
-            state[id].word = word;
-            state.set_timer(id, due.unwrap_or(NEVER));
-            if let Some(atom) = plan.steps[step].atom() {
-                state.wait(id, atom, scope);
-            }
-            if let Some(mut extra) = Option::<Extra>::load(input)? {
-                extra.expiring = extra.keys.ids().into_iter().filter(|key| extra.keys[*key] != NEVER).collect();
-                *state.extra(id) = extra;
-            }
-        }
-        Ok(state)
     }
 }

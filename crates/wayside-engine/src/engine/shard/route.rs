@@ -1,0 +1,85 @@
+//! Which shard of a stage gets an event.
+
+use foldhash::HashMap;
+use wayside_event::{Flat, Row, Type};
+
+use super::needs::path_of;
+use super::pack::{fingerprint, flat};
+use super::{Route, Spread, Stage};
+use crate::Engine;
+use crate::data::share::{hash, hash_of};
+use crate::data::{Path, key};
+
+/// The shards of a stage that get an event.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target {
+    /// The stage does not read it.
+    None,
+    /// Any one.
+    Any,
+    /// The one that has this hash. In a single stage it is always 0.
+    Key(u64),
+    /// Each of them.
+    All,
+}
+
+#[derive(Clone)]
+enum Way {
+    Fixed(Target),
+    /// With whether it is a text that a flat row shows without being unpacked.
+    Key(Path, bool),
+}
+
+/// Knows the way of each type of event to each stage.
+pub struct Router {
+    by_name: HashMap<String, Vec<Way>>,
+    /// With the number of its slots.
+    by_fingerprint: HashMap<u64, (usize, Vec<Way>)>,
+}
+
+impl Router {
+    /// For the stages of this engine.
+    pub fn new(engine: &Engine, stages: &[Stage]) -> Router {
+        let (mut by_name, mut by_fingerprint) = (HashMap::default(), HashMap::default());
+        for schema in engine.schemas() {
+            let way = |stage: &Stage| match (stage.inputs.get(&schema.name), &stage.spread) {
+                (None, _) => Way::Fixed(Target::None),
+                (Some(Route::Key(name)), _) if let Some((path, ty)) = path_of(schema, name) => {
+                    let is_shown = *ty == Type::String && path.through.is_empty() && path.slot < 64;
+                    Way::Key(path, is_shown)
+                }
+                (_, Spread::Single(_)) => Way::Fixed(Target::Key(0)),
+                (Some(Route::All), _) => Way::Fixed(Target::All),
+                _ => Way::Fixed(Target::Any),
+            };
+            let ways: Vec<Way> = stages.iter().map(way).collect();
+            by_fingerprint.insert(fingerprint(schema), (schema.fields.len(), ways.clone()));
+            by_name.insert(schema.name.clone(), ways);
+        }
+        Router { by_name, by_fingerprint }
+    }
+
+    /// The row must be of one of the engine's types.
+    #[inline]
+    pub fn target(&self, stage: usize, row: &Row) -> Target {
+        match self.by_name.get(&row.schema().name).and_then(|ways| ways.get(stage)) {
+            None => Target::None,
+            Some(Way::Fixed(target)) => *target,
+            Some(Way::Key(path, _)) => Target::Key(hash_of(row, path)),
+        }
+    }
+
+    /// The same for a [packed](super::Packer) row, or `None` if it must be unpacked to tell.
+    #[inline]
+    pub fn target_of_packed(&self, stage: usize, packed: &[u8]) -> Option<Target> {
+        let (fingerprint, contents) = flat(packed)?;
+        let (slots, ways) = self.by_fingerprint.get(&fingerprint)?;
+        match ways.get(stage)? {
+            Way::Fixed(target) => Some(*target),
+            Way::Key(path, true) => {
+                Some(Target::Key(hash(Flat::new(contents, *slots)?.bytes(path.slot).unwrap_or(key::NULL))))
+            }
+            Way::Key(_, false) => None,
+        }
+    }
+}
