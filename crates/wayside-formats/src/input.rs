@@ -165,7 +165,7 @@ impl Input {
             Body::Table(table) => Box::new(csv::Rows::open(*table, notation, &binding, options)?),
             Body::Feed(feed) => Box::new(json::Records::new(feed, notation, binding, options)),
         };
-        Ok(Reader::new(decoder, self.origin.notes.clone()))
+        Ok(Reader::new(decoder, self.origin.clone()))
     }
 
     fn notation(&self, times: &Times, binding: Option<&Binding>) -> Notation {

@@ -127,6 +127,15 @@ impl Layout {
         Ok(())
     }
 
+    /// Adds its part of [`Reader::lessons`](crate::Reader::lessons).
+    pub fn lessons(&self, options: &Options, all: &mut std::collections::BTreeSet<String>) {
+        let found =
+            self.found.iter().enumerate().filter(|(_, found)| found.get()).map(|(slot, _)| format!("has {slot}"));
+        let met = options.renames.iter().filter(|pair| !self.unmet.contains(pair)).map(|pair| format!("maps {pair:?}"));
+        let others = [Some(format!("time {:?}", self.time_column)), (!self.is_exact).then(|| "is loose".to_owned())];
+        all.extend(found.chain(met).chain(others.into_iter().flatten()).map(|it| format!("{} {it}", self.schema.name)));
+    }
+
     /// Names the properties that no record had, since a misspelt column looks just like a missing one.
     pub fn warnings(&self) -> Vec<Error> {
         let unmet = self.unmet.iter().map(|(property, column)| {

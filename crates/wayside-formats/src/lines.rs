@@ -28,6 +28,8 @@ pub(crate) struct Lines {
     end: usize,
     first_line: u64,
     next: Place,
+    /// Nothing is [ahead](Lines::ahead) beyond this offset until it has been reached.
+    fence: usize,
 }
 
 /// The start of a line.
@@ -56,7 +58,21 @@ impl Lines {
             end: 0,
             first_line: 0,
             next: Place::default(),
+            fence: 0,
         }
+    }
+
+    /// Where the next line starts, and how many are before it. It will stand there for once when it comes to `fence`.
+    pub fn position(&mut self, fence: usize) -> Option<(usize, u64)> {
+        self.fence = fence;
+        self.ahead();
+        (!self.next.in_long_line && !self.keeping).then_some((self.next.offset, self.next.lines_before))
+    }
+
+    /// Goes on with another stream, which starts with the line at this position.
+    pub fn jump(&mut self, input: Stream, (offset, lines_before): (usize, u64)) {
+        let (buffer, next) = (std::mem::take(&mut self.buffer), Place { offset, lines_before, ..Place::default() });
+        *self = Lines { buffer, dropped: offset, next, ..Lines::new(input) };
     }
 
     /// The record, without its last line end.
@@ -92,7 +108,8 @@ impl Lines {
             self.next.offset += usize::from(self.buffer[self.at()] == b'\n');
             self.next.after_cr = false;
         }
-        (if self.next.in_long_line { &[] } else { &self.buffer[self.at()..self.filled] }, self.next.lines_before + 1)
+        let end = if self.fence > self.next.offset { self.filled.min(self.fence - self.dropped) } else { self.filled };
+        (if self.next.in_long_line { &[] } else { &self.buffer[self.at()..end] }, self.next.lines_before + 1)
     }
 
     /// Goes past whole lines of what is [ahead](Lines::ahead).

@@ -1,11 +1,14 @@
 //! The events of an input.
 
+use std::collections::BTreeSet;
+use std::io::Read;
 use std::rc::Rc;
 
 use wayside_event::{Row, Schema};
 
-use crate::error::Notes;
 use crate::event::EventBuilder;
+use crate::input::Origin;
+use crate::lines::Lines;
 use crate::{Error, Setting, Times};
 
 /// After this many records that all lack their type or time, and no good one, the rest are taken to lack it too.
@@ -68,12 +71,18 @@ pub(crate) trait Decoder {
 
     /// What has become certain, and was not told before.
     fn warnings(&mut self, ended: bool) -> Vec<Error>;
+
+    /// Its text, if its records are lines and it holds none back.
+    fn lines(&mut self) -> Option<&mut Lines>;
+
+    /// Adds its part of [`Reader::lessons`].
+    fn lessons(&self, _: &mut BTreeSet<String>) {}
 }
 
 /// The events of an input, and an error for each bad record. It ends after a fatal error.
 pub struct Reader {
     decoder: Box<dyn Decoder>,
-    notes: Notes,
+    origin: Rc<Origin>,
     any_good: bool,
     /// How many records asked for a setting before any was good.
     unsettled: u32,
@@ -81,15 +90,15 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn new(decoder: Box<dyn Decoder>, notes: Notes) -> Reader {
-        Reader { decoder, notes, any_good: false, unsettled: 0, ended: false }
+    pub(crate) fn new(decoder: Box<dyn Decoder>, origin: Rc<Origin>) -> Reader {
+        Reader { decoder, origin, any_good: false, unsettled: 0, ended: false }
     }
 
     /// Takes what the user should know although no record was bad: properties without a column, skipped records,
     /// a guess. Most arise at the first event and at the end.
     pub fn warnings(&mut self) -> Vec<Error> {
         let mut warnings = self.decoder.warnings(self.ended);
-        warnings.extend(self.notes.take());
+        warnings.extend(self.origin.notes.take());
         warnings
     }
 
@@ -103,6 +112,32 @@ impl Reader {
         }
         self.ended = error.is_fatal();
         error.on_line(self.decoder.line())
+    }
+}
+
+/// For reading a plain file of CSV or JSON Lines on several threads. Each has a reader that jumps from piece to piece, and
+/// one more reads whatever is in any way unusual. A position is an offset in the text and the number of lines before it.
+#[doc(hidden)]
+impl Reader {
+    /// That of the next record, if it could jump now. It will have one again when it comes to the offset `fence`.
+    pub fn position(&mut self, fence: usize) -> Option<(usize, u64)> {
+        self.decoder.lines().filter(|_| self.any_good && self.origin.is_utf8_so_far())?.position(fence)
+    }
+
+    /// Goes on with these bytes, which start at this position.
+    pub fn jump(&mut self, input: impl Read + 'static, position: (usize, u64)) {
+        if let Some(lines) = self.decoder.lines() {
+            lines.jump(self.origin.rest(Box::new(input)), position);
+            self.ended = false;
+        }
+    }
+
+    /// What it has concluded from its records. One that has concluded all this would read them the same, and warn the same.
+    pub fn lessons(&self) -> BTreeSet<String> {
+        let mut lessons: BTreeSet<String> = self.origin.notes.all().iter().map(Error::to_string).collect();
+        lessons.extend(self.origin.encoding.get().map(|encoding| encoding.name().to_owned()));
+        self.decoder.lessons(&mut lessons);
+        lessons
     }
 }
 
@@ -120,7 +155,7 @@ impl Iterator for Reader {
                     self.any_good = true;
                     match self.decoder.builder().doubt(event.time_ms) {
                         Some(doubt) if doubt.is_fatal() => return Some(Err(self.judge(doubt))),
-                        doubt => doubt.into_iter().for_each(|doubt| self.notes.add(doubt.on_line(event.line))),
+                        doubt => doubt.into_iter().for_each(|doubt| self.origin.notes.add(doubt.on_line(event.line))),
                     }
                 }
                 Some(Ok(event))

@@ -28,7 +28,10 @@ impl Origin {
             [0xff, 0xfe, 0, 0] | [0, 0, ..] => {
                 return Err(Error::new("this is UTF-32 or not text at all; save it as UTF-8").fatal());
             }
-            [0xef, 0xbb, 0xbf, ..] => (3, Some(UTF_8)),
+            [0xef, 0xbb, 0xbf, ..] => {
+                self.encoding.set(Some(UTF_8));
+                (3, Some(UTF_8))
+            }
             [0xff, 0xfe, ..] => (2, Some(UTF_16LE)),
             [0xfe, 0xff, ..] => (2, Some(UTF_16BE)),
             [_, 0, _, 0] => (0, Some(UTF_16LE)),
@@ -40,6 +43,19 @@ impl Origin {
             Some(encoding) => decoded(input, encoding),
             None => Box::new(Undecided { input, origin: Some(self.clone()) }),
         })
+    }
+
+    /// Whether its text is still just its bytes.
+    pub fn is_utf8_so_far(&self) -> bool {
+        self.options.encoding.or(self.encoding.get()).is_none_or(|encoding| encoding == UTF_8)
+    }
+
+    /// The text of some later part of the bytes, while it [is UTF-8 so far](Origin::is_utf8_so_far).
+    pub fn rest(self: &Rc<Origin>, input: Stream) -> Stream {
+        match self.options.encoding.or(self.encoding.get()) {
+            Some(_) => input,
+            None => Box::new(Undecided { input, origin: Some(self.clone()) }),
+        }
     }
 
     /// The encoding of an input that has this text, which is not UTF-8. One damaged line does not make it another.

@@ -28,6 +28,8 @@ pub struct Config {
     /// Built-in modules to deploy with those: the name and the EPL of each.
     #[serde(skip)]
     pub packs: Vec<(&'static str, &'static str)>,
+    /// Over how many threads keyed rules may be spread. The default leaves two cores to the writer and the requests.
+    pub workers: Option<usize>,
     /// Whether to log JSON.
     pub log_json: bool,
     /// A token that acts as `admin`. It is never stored.
@@ -165,6 +167,13 @@ pub enum Security {
     None,
 }
 
+impl Config {
+    pub(crate) fn workers(&self) -> usize {
+        let spare = || std::thread::available_parallelism().map_or(1, usize::from).saturating_sub(2);
+        self.workers.unwrap_or_else(spare).clamp(1, 256)
+    }
+}
+
 impl Default for Config {
     fn default() -> Config {
         Config {
@@ -172,6 +181,7 @@ impl Default for Config {
             listen: ([127, 0, 0, 1], 8470).into(),
             rules: None,
             packs: Vec::new(),
+            workers: None,
             log_json: false,
             admin_token: None,
             time: Timing::default(),

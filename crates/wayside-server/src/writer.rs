@@ -82,7 +82,8 @@ impl News {
 
 impl Writer {
     pub fn recover(store: Store, shared: Arc<Shared>) -> Result<Writer> {
-        let (machine, backlog) = load(&store, i64::MAX)?;
+        let (mut machine, backlog) = load(&store, i64::MAX)?;
+        machine.workers = shared.config.workers();
         let begun = machine.state.subscriptions.values().cloned().collect();
         let (news, next_chores) = (News { begun, ..News::default() }, Instant::now());
         let (failure, blocked, is_low) = Default::default();
@@ -237,6 +238,7 @@ impl Writer {
         self.store.roll_back();
         self.machine = Machine::default();
         (self.machine, self.snapshots.backlog) = load(&self.store, i64::MAX)?;
+        self.machine.workers = self.shared.config.workers();
         let pause = (started.elapsed() * 4).max(Duration::from_millis(200));
         self.blocked = Some((problem.clone(), Instant::now() + pause));
         self.shared.has_failed.store(problem.status == 507, Ordering::Relaxed);

@@ -261,6 +261,10 @@ impl Decoder for Rows {
         &self.builder
     }
 
+    fn lines(&mut self) -> Option<&mut Lines> {
+        (self.is_under_way && self.batch.events.is_empty()).then_some(&mut self.table.lines)
+    }
+
     fn warnings(&mut self, _ended: bool) -> Vec<Error> {
         std::mem::take(&mut self.warnings)
     }

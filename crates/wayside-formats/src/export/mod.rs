@@ -148,8 +148,10 @@ impl Export {
         self.writer.finish(out)
     }
 
+    /// Writes what comes before the first row, unless that has been done.
+    #[doc(hidden)]
     #[inline]
-    fn start(&mut self, out: &mut Vec<u8>) {
+    pub fn start(&mut self, out: &mut Vec<u8>) {
         if !std::mem::replace(&mut self.is_started, true) {
             self.writer.start(out);
         }

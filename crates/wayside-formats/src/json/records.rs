@@ -4,7 +4,7 @@
 //! account of nested values, paths, `@type` and `@removed`, and a format only has to find its records.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -40,6 +40,11 @@ pub(crate) trait Feed {
         false
     }
 
+    /// Its text, if its records are lines.
+    fn lines(&mut self) -> Option<&mut Lines> {
+        None
+    }
+
     /// Whether a type that the user gives goes before the one that the records name.
     fn takes_any_type(&self) -> bool {
         false
@@ -63,6 +68,10 @@ impl Feed for Lines {
 
     fn has_more(&self) -> bool {
         self.has_line()
+    }
+
+    fn lines(&mut self) -> Option<&mut Lines> {
+        Some(self)
     }
 }
 
@@ -257,6 +266,14 @@ impl Decoder for Records {
 
     fn builder(&self) -> &EventBuilder {
         &self.meaning.builder
+    }
+
+    fn lines(&mut self) -> Option<&mut Lines> {
+        self.feed.lines()
+    }
+
+    fn lessons(&self, all: &mut BTreeSet<String>) {
+        self.meaning.layouts.values().for_each(|layout| layout.lessons(&self.meaning.options, all));
     }
 
     fn warnings(&mut self, ended: bool) -> Vec<Error> {

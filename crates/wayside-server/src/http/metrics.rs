@@ -61,6 +61,10 @@ impl Metrics {
             self.add("link_events_sent_total", "Events that have left over it.", &[("link", name)], link.sent);
             self.add("link_events_received_total", "Events that have come over it.", &[("link", name)], link.received);
         }
+        for (worker, events) in machine.space("").engine.handled().iter().enumerate() {
+            let help = "Events that it has handled since the rules were last spread.";
+            self.add("worker_events_total", help, &[("worker", &worker.to_string())], events);
+        }
         let clock = machine.clock();
         self.add("clock_seconds", "The rules' time.", &[], machine.now_ms() as f64 / 1e3);
         self.add("events_held", "Events that wait to be put in order.", &[], clock.held);

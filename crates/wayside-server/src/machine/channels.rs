@@ -139,7 +139,7 @@ impl Machine {
                  into table {COUNTS} select sum(times) as times from {EXCEPTION}(header.sent is null) group by channel, kind;\n"
             );
         }
-        put(&mut self.shared.engine, &module, &epl, self.state.channels.contains_key(name), false).map_err(|problem| {
+        put(self.shared.engine.whole(), &module, &epl, self.state.channels.contains_key(name), false).map_err(|problem| {
             let types = "a type is boolean, byte, short, int, long, float, double, decimal, string, timestamp or another's name";
             let what = problem.detail.split(';').next().unwrap_or_default();
             if problem.code == "unknown-type" { Problem::invalid(format_args!("{what}; {types}")) } else { problem }
@@ -235,7 +235,7 @@ impl Machine {
     }
 
     fn undeclare_channel(&mut self, name: &str, turn: &mut Turn) {
-        turn.must(self.shared.engine.undeploy(&module_of(name)));
+        turn.must(self.shared.engine.whole().undeploy(&module_of(name)));
         self.shared.repository.modules.remove(&module_of(name));
         self.shared.repository.settings.remove(name);
         self.state.channels.remove(name);

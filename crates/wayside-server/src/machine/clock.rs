@@ -217,6 +217,7 @@ impl Machine {
             self.release_strays(turn);
         }
         let until_ms = until_ms.max(self.now_ms());
+        self.expect(ready.len() + self.order.strays.len());
         let is_direct = self.order.waiting.len() == 0;
         for event in ready {
             match is_direct && event.time_ms <= until_ms {
@@ -231,6 +232,7 @@ impl Machine {
         }
         self.advance_to(until_ms, turn);
         self.release_strays(turn);
+        self.flush(turn);
     }
 
     #[inline]
@@ -310,7 +312,7 @@ impl Input for Start {
             let options = self.limits.options(&self.timing);
             let engines = machine.spaces().map(|space| Engine::restore(&space.engine.save(), options.clone()));
             let engines = engines.collect::<std::result::Result<Vec<_>, _>>()?;
-            machine.spaces_mut().zip(engines).for_each(|(space, engine)| space.engine = watched(engine));
+            machine.spaces_mut().zip(engines).for_each(|(space, engine)| *space.engine.whole() = watched(engine));
         }
         let (now_ms, state) = (machine.now_ms(), &mut machine.state);
         let (before, clock) = (state.timing.clock, self.timing.clock.or(state.timing.clock).unwrap_or(Clock::Wall));

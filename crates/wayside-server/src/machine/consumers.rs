@@ -176,11 +176,15 @@ impl Machine {
         let (epl, values) = template::of(name, &new.filters)?;
         let (Space { engine, repository, .. }, template) = (self.space_mut(&new.user), format!("filter:{epl}"));
         if !repository.shapes.contains_key(&epl) {
-            engine.define_template(&template, &epl)?;
+            engine.whole().define_template(&template, &epl)?;
         }
         *repository.shapes.entry(epl).or_default() += 1;
         let names: Vec<_> = (0..values.len()).map(|at| format!("p{at}")).collect();
-        Ok(engine.instantiate(&template, &new.module(), names.iter().map(String::as_str).zip(values))?.statements.pop())
+        Ok(engine
+            .whole()
+            .instantiate(&template, &new.module(), names.iter().map(String::as_str).zip(values))?
+            .statements
+            .pop())
     }
 
     /// Removes the template of a consumer whose statement has gone, if it was the last of its shape.
@@ -189,7 +193,7 @@ impl Machine {
         let Space { engine, repository, .. } = self.space_mut(&old.user);
         if *repository.shapes.entry(epl.clone()).and_modify(|count| *count -= 1).or_default() == 0 {
             repository.shapes.remove(&epl);
-            turn.must(engine.remove_template(&format!("filter:{epl}")));
+            turn.must(engine.whole().remove_template(&format!("filter:{epl}")));
         }
     }
 
@@ -202,7 +206,7 @@ impl Machine {
             .as_ref()
             .zip(qualities)
             .and_then(|(name, qualities)| watchdog(name, Some(&consumer.id), &condition, &qualities));
-        let (engine, module) = (&mut self.space_mut(&consumer.user).engine, format!("watch:{}", consumer.id));
+        let (engine, module) = (self.space_mut(&consumer.user).engine.whole(), format!("watch:{}", consumer.id));
         let _ = engine.undeploy(&module);
         if let Some(Err(error)) = epl.map(|epl| engine.deploy(&module, &epl))
             && turn.is_live()

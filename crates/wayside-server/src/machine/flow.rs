@@ -102,9 +102,21 @@ impl Machine {
         self.spaces().filter_map(|space| space.engine.next_timer()).min()
     }
 
+    /// Says how many events are about to be sent. Channels and confined accounts need the rows of each before the next.
+    pub(super) fn expect(&mut self, events: usize) {
+        let is_free = self.own.is_empty() && self.state.channels.is_empty();
+        self.shared.engine.expect(events, if is_free { self.workers } else { 1 });
+    }
+
+    /// Waits for the workers, and takes what all engines have given.
+    pub(super) fn flush(&mut self, turn: &mut Turn) {
+        self.shared.engine.flush();
+        self.collect(turn);
+    }
+
     /// Takes what the engines have given, and brings the confined ones up to the time of the shared one.
     #[inline]
-    pub(super) fn collect(&mut self, turn: &mut Turn) {
+    fn collect(&mut self, turn: &mut Turn) {
         for Inserted { time_ms, row, .. } in self.shared.engine.inserted() {
             turn.keep("", Origin::Derived, time_ms, &row, None);
             self.own.values_mut().for_each(|space| space.offer(time_ms, &row));
@@ -130,7 +142,7 @@ impl Machine {
         }
         for space in self.spaces_mut() {
             let Space { engine, repository, seen, intakes, current, .. } = space;
-            mute(engine, |module| repository.modules.get(module).is_some_and(|module| module.paused));
+            mute(engine.whole(), |module| repository.modules.get(module).is_some_and(|module| module.paused));
             repository.settings.retain(|name, _| engine.schema(name).is_some());
             repository.counts.retain(|name, _| engine.schema(name).is_some());
             seen.retain(|name, _| repository.settings.get(name).is_some_and(|settings| settings.duplicates.is_some()));

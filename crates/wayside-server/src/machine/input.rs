@@ -308,7 +308,7 @@ impl Machine {
     }
 
     fn end_turn<I: Input>(&mut self, input: &I, turn: &mut Turn) {
-        self.collect(turn);
+        self.flush(turn);
         turn.write_all();
         if turn.is_change {
             self.state.seq += 1;

@@ -83,6 +83,8 @@ pub struct Machine {
     prelude: Vec<Vec<u8>>,
     /// By subscription.
     links: HashMap<String, Link>,
+    /// Over how many threads the shared engine may be spread. That changes nothing of what it does.
+    pub workers: usize,
     /// Whether the [`View`](view::View) is out of date.
     pub has_news: bool,
     /// It grows with each input that may change what is offered or wanted in a channel, and `markets` is then dropped.
@@ -103,6 +105,7 @@ impl Default for Machine {
             order: Order::default(),
             prelude: Vec::new(),
             links: HashMap::default(),
+            workers: 1,
             has_news: true,
             revision: 0,
             markets: None,

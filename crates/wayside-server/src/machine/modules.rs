@@ -154,14 +154,14 @@ impl Machine {
 
         let mut report = None;
         if exists {
-            report = Some(put(&mut self.space_mut(actor).engine, name, epl, true, true)?);
+            report = Some(put(self.space_mut(actor).engine.whole(), name, epl, true, true)?);
         }
         if self.needs_rehearsal(actor) || settings.is_some() || (dry_run && !exists) {
             report = report.or(Some(self.rehearse(actor, settings, |engine| put(engine, name, epl, exists, false))?));
         }
         let space = self.space_mut(actor);
         if changed && !dry_run {
-            report = Some(put(&mut space.engine, name, epl, exists, false)?);
+            report = Some(put(space.engine.whole(), name, epl, exists, false)?);
             let (author, time) = (actor.to_owned(), Time(turn.wall_ms));
             let kept =
                 Version { version, author: author.clone(), time, comment: comment.map(Into::into), epl: epl.into() };
@@ -205,7 +205,7 @@ impl Machine {
             self.rehearse(turn.actor, None, |engine| Ok(engine.undeploy(name)?))?;
         }
         let space = self.space_mut(turn.actor);
-        space.engine.undeploy(name)?;
+        space.engine.whole().undeploy(name)?;
         space.repository.modules.remove(name);
         space.repository.faults.remove(name);
         self.rewire(turn);

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use wayside_engine::{Declared, Engine, Kind, Options, StatementId};
 use wayside_event::Schema;
+use wayside_workers::Workers;
 
 use super::accounts::{Account, Gate};
 use super::intake::{Intake, Seen, Settings};
@@ -70,7 +71,7 @@ pub struct Faults {
 pub struct Space {
     /// That of its account; empty for the shared space.
     pub name: Rc<str>,
-    pub engine: Engine,
+    pub engine: Workers,
     pub repository: Repository,
     /// By type: the keys of recent events.
     pub seen: BTreeMap<String, Seen>,
@@ -135,7 +136,16 @@ impl Space {
 
     pub fn of(name: &str, engine: Engine, repository: Repository) -> Space {
         let (seen, intakes, current, routes, gates) = Default::default();
-        Space { name: name.into(), engine: watched(engine), repository, seen, intakes, current, routes, gates }
+        Space {
+            name: name.into(),
+            engine: Workers::new(watched(engine), 1),
+            repository,
+            seen,
+            intakes,
+            current,
+            routes,
+            gates,
+        }
     }
 
     pub fn module(&self, name: &str) -> Result<&Module> {
@@ -187,7 +197,7 @@ impl Space {
     pub fn set_mirror(&mut self, epl: String, dry_run: bool) -> Result<()> {
         if self.repository.mirror.as_ref() != Some(&epl) {
             let exists = self.repository.mirror.is_some();
-            super::modules::put(&mut self.engine, MIRROR, &epl, exists, dry_run).map_err(|problem| {
+            super::modules::put(self.engine.whole(), MIRROR, &epl, exists, dry_run).map_err(|problem| {
                 let advice = "Only that user can, or an admin with a token made for it";
                 Problem::conflict(format_args!(
                     "the user `{}` needs the types as they are: {problem}. {advice}",

@@ -105,7 +105,7 @@ impl Machine {
         let (space, statement) = self.find_statement(account, name)?;
         let gate = if *space.name == *account.space() { Gate::Open } else { self.row_gate(account, statement) };
         let (space, id) = (space.name.clone(), statement.id);
-        let mut rows = self.space_mut(&space).engine.peek(id)?;
+        let mut rows = self.space_mut(&space).engine.whole().peek(id)?;
         rows.retain(|row| gate.admits(row));
         if rows.len() > most_rows { Err(super::stores::too_many_rows(most_rows)) } else { Ok(Rows::found(&rows)) }
     }

@@ -26,7 +26,7 @@ pub fn too_many_rows(most: usize) -> Problem {
 impl Machine {
     /// Runs a query that only reads, in the account's own space.
     pub fn rows(&mut self, account: &str, epl: &str) -> Result<Vec<Row>> {
-        self.space_mut(account).engine.query(epl).map_err(|error| Problem::epl(error, epl))
+        self.space_mut(account).engine.whole().query(epl).map_err(|error| Problem::epl(error, epl))
     }
 
     pub fn select(&mut self, account: &str, epl: &str, most_rows: usize) -> Result<Rows> {
@@ -36,7 +36,7 @@ impl Machine {
 
     /// Those rows of a named window or a table that the account may read.
     pub fn contents(&mut self, account: &Account, space: &str, name: &str) -> Result<Rows> {
-        let (options, engine) = (self.options(), &mut self.space_mut(space).engine);
+        let (options, engine) = (self.options(), self.space_mut(space).engine.whole());
         let mut rows: Vec<Row> = engine.query(&format!("select * from {}", quoted(name)))?;
         let schema = engine.schema(name).ok_or_else(|| Problem::not_found("type", name))?;
         let gate = if space == account.space() { Gate::Open } else { account.read_gate(&schema, &options) };
@@ -60,7 +60,7 @@ impl Machine {
     pub fn thresholds(&mut self, account: &Account) -> Vec<String> {
         let Space { engine, repository, .. } = self.space_mut(&account.name);
         let setting = |name: String| {
-            let value = engine.query(&format!("select {name}")).ok()?.first()?.value(0);
+            let value = engine.whole().query(&format!("select {name}")).ok()?.first()?.value(0);
             Some(format!("set {name} = {}", literal(&value)?))
         };
         repository.thresholds.iter().map(|name| quoted(name)).filter_map(setting).collect()
@@ -96,7 +96,7 @@ impl Input for Mutate {
     type Answer = Result<Rows>;
 
     fn apply(&self, machine: &mut Machine, turn: &mut Turn) -> Result<Result<Rows>> {
-        let answer = match machine.space_mut(turn.actor).engine.query(&self.epl) {
+        let answer = match machine.space_mut(turn.actor).engine.whole().query(&self.epl) {
             Err(error @ wayside_engine::Error::Epl(_)) => return Err(Problem::epl(error, &self.epl)),
             answer => answer.map(|rows| Rows::found(&rows)).map_err(Problem::from),
         };
@@ -153,8 +153,8 @@ impl Input for Load {
 
     fn apply(&self, machine: &mut Machine, turn: &mut Turn) -> Result<Result<()>> {
         let (space, mut declared) = (machine.space_mut(turn.actor), Vec::new());
-        if let Err(problem) = self.load(&mut space.engine, turn.payload, &mut declared) {
-            declared.iter().rev().for_each(|(module, _)| turn.must(space.engine.undeploy(module)));
+        if let Err(problem) = self.load(space.engine.whole(), turn.payload, &mut declared) {
+            declared.iter().rev().for_each(|(module, _)| turn.must(space.engine.whole().undeploy(module)));
             return Ok(Err(problem));
         }
         for (name, epl) in declared {

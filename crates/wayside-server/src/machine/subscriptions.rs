@@ -366,7 +366,7 @@ impl Machine {
         self.links.insert(subscription.id.clone(), link);
         if let Some(statement) = statement {
             let space = self.space_mut(space);
-            space.engine.listen(statement.id, true);
+            space.engine.whole().listen(statement.id, true);
             space.routes.entry(statement.id).or_default().push(route);
         }
     }
@@ -414,14 +414,14 @@ impl Machine {
             }
             (None, Some(epl), None, None) => {
                 check_only_selects(epl)?;
-                let deployed = self.space_mut(&own).engine.deploy(&module, epl);
+                let deployed = self.space_mut(&own).engine.whole().deploy(&module, epl);
                 (own, deployed.map_err(|error| Problem::epl(error, epl))?.statements.pop())
             }
             (None, None, Some(name), parameters) => {
                 let template = self.template(&own, name)?.clone();
                 check_only_selects(&template.epl)?;
                 let instance = Instance { template: name.clone(), parameters: parameters.clone().unwrap_or_default() };
-                let mut deployed = template.instantiate(&mut self.space_mut(&own).engine, &module, &instance)?;
+                let mut deployed = template.instantiate(self.space_mut(&own).engine.whole(), &module, &instance)?;
                 (own, deployed.statements.pop())
             }
             _ => {
@@ -456,10 +456,10 @@ impl Machine {
                 routes.remove(&statement.id);
             }
         }
-        let _ = self.space_mut(user).engine.undeploy(&format!("watch:{id}"));
+        let _ = self.space_mut(user).engine.whole().undeploy(&format!("watch:{id}"));
         if subscription.statement.is_none() && subscription.shared_queue.is_none() {
             let space = self.space_mut(user);
-            turn.must(space.engine.undeploy(&module));
+            turn.must(space.engine.whole().undeploy(&module));
             space.repository.faults.remove(&module);
             self.release_template(subscription, turn);
         }

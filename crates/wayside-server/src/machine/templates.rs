@@ -88,13 +88,13 @@ impl Input for Define {
                 return Ok(old.clone());
             }
             Some(_) => {
-                space.engine.define_template(TRIAL, epl).map_err(|error| Problem::epl(error, epl))?;
-                space.engine.remove_template(TRIAL)?;
-                space.engine.remove_template(name)?;
+                space.engine.whole().define_template(TRIAL, epl).map_err(|error| Problem::epl(error, epl))?;
+                space.engine.whole().remove_template(TRIAL)?;
+                space.engine.whole().remove_template(name)?;
             }
             None => {}
         }
-        let defined = space.engine.define_template(name, epl).map_err(|error| Problem::epl(error, epl))?;
+        let defined = space.engine.whole().define_template(name, epl).map_err(|error| Problem::epl(error, epl))?;
         let (parameters, author) = (Attribute::all(&defined.parameters), turn.actor.into());
         let template = Template { name: name.clone(), epl: epl.clone(), parameters, author, time: Time(turn.wall_ms) };
         space.repository.templates.insert(name.clone(), template.clone());
@@ -117,7 +117,7 @@ impl Input for Undefine {
 
     fn apply(&self, machine: &mut Machine, turn: &mut Turn) -> Result<()> {
         let space = machine.space_mut(turn.actor);
-        space.engine.remove_template(&self.name)?;
+        space.engine.whole().remove_template(&self.name)?;
         space.repository.templates.remove(&self.name);
         turn.audit("template.remove", &self.name, "");
         Ok(())
@@ -150,12 +150,12 @@ impl Input for Instantiate {
                 return Ok(Deployed { name: name.clone(), version: *version, ..Deployed::default() });
             }
             Some(Module { instance: Some(_), paused, .. }) => {
-                space.engine.undeploy(name)?;
+                space.engine.whole().undeploy(name)?;
                 (Outcome::StartsEmpty, "An instance starts afresh with new values.", *paused)
             }
             Some(_) => return Err(Problem::conflict(format_args!("there is a module `{name}` already"))),
         };
-        let started = template.instantiate(&mut space.engine, name, instance);
+        let started = template.instantiate(space.engine.whole(), name, instance);
         let statements = started.iter().flat_map(|started| &started.statements);
         let statements = statements.map(|statement| Kept::new(statement, outcome, detail)).collect();
         match outcome {

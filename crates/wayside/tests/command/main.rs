@@ -1,5 +1,6 @@
 //! The real binary, run as a user would.
 
+mod bolt;
 mod files;
 mod inspect;
 mod rules;
@@ -7,6 +8,7 @@ mod run;
 mod scenarios;
 #[cfg(unix)]
 mod terminal;
+mod workers;
 
 use std::fs;
 use std::io::Write;

@@ -20,6 +20,7 @@ mod segments;
 mod standby;
 mod time;
 mod unicorn;
+mod workers;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};

@@ -60,7 +60,7 @@ Exit status: 0 if all went well, 1 after bad records, late events or run-time er
   wayside check rules.epl --input Position=positions.csv")]
     Check(Check),
 
-    /// Show each statement's plan, indexes and output, and the streams between statements
+    /// Show each statement's plan, indexes and output, the streams between statements, and their stages
     #[command(after_help = "Examples:
   wayside explain rules.epl
   wayside explain rules.epl --input Position=positions.csv")]
@@ -94,10 +94,16 @@ A scenario file:
 
     Demo(crate::demo::Demo),
 
+    Bolt(crate::bolt::Bolt),
+
     #[command(flatten)]
     Client(crate::client::Verb),
 
     Restore(crate::serve::Restore),
+}
+
+pub fn workers(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|count| (1..=256).contains(count)).ok_or("write a whole number from 1 to 256")
 }
 
 #[derive(clap::Args)]
@@ -127,6 +133,10 @@ pub struct Run {
     #[arg(long, value_name = "MIB", default_value_t = 256, conflicts_with = "lateness")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub sort_memory: u32,
+
+    /// Use this many threads to decode, and as many for the rules [default: the cores, if the inputs are large]
+    #[arg(long, value_name = "N", value_parser = workers)]
+    pub workers: Option<usize>,
 
     /// Stop at the first bad record, late event or run-time error
     #[arg(long)]

@@ -8,7 +8,7 @@ use console::{Term, style};
 use indexmap::IndexMap;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use jiff::SignedDuration;
-use wayside_engine::Output;
+use wayside_engine::{Output, Statement};
 use wayside_formats::Export;
 
 use crate::Stop;
@@ -133,6 +133,21 @@ impl Console {
                 written.map_err(|error| Stop::failed(error.to_string()))?;
             }
             table.as_mut().is_some_and(|table| table.push(output)) || unwritten.len() >= BUFFER_BYTES
+        };
+        if is_full { self.flush().map_err(Stop::of_output) } else { Ok(()) }
+    }
+
+    /// The same for a row that a worker has written in the format of the export.
+    #[inline]
+    pub fn encoded(&self, statement: &Statement, row: &[u8]) -> Result<(), Stop> {
+        let is_full = {
+            let Rows { export, unwritten, counts, .. } = &mut *self.rows.borrow_mut();
+            if self.is_watched {
+                *counts.entry(statement.name.clone()).or_default() += 1;
+            }
+            export.iter_mut().for_each(|export| export.start(unwritten));
+            unwritten.extend_from_slice(row);
+            unwritten.len() >= BUFFER_BYTES
         };
         if is_full { self.flush().map_err(Stop::of_output) } else { Ok(()) }
     }

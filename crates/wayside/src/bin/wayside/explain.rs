@@ -1,10 +1,11 @@
-//! `wayside explain`: each statement's plan and output, and the graph of streams between statements.
+//! `wayside explain`: each statement's plan and output, the graph of streams between statements, and their stages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use wayside_engine::{Explanation, Statement};
+use wayside_engine::shard::Hosting;
+use wayside_engine::{Engine, Explanation, Statement, StatementId};
 
 use crate::Stop;
 use crate::args::Check;
@@ -47,9 +48,29 @@ pub fn explain(args: &Check) -> Result<bool, Stop> {
         let list = |names: Vec<String>, none: &str| if names.is_empty() { none.into() } else { names.join(", ") };
         lines.push(format!("  {} -> [{name}] -> {}", list(writers, "(input)"), list(readers, "(nobody)")));
     }
+    lines.extend(stages(&engine, &rules));
     let mut out = io::stdout().lock();
     lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))).map_err(Stop::of_output)?;
     Ok(true)
+}
+
+fn stages(engine: &Engine, rules: &Rules) -> Vec<String> {
+    let label = |it: &Rc<Statement>| (it.id, if it.named { it.name.clone() } else { rules.place(it) });
+    let labels: HashMap<StatementId, String> = engine.statements().map(label).collect();
+    let list = |ids: &[StatementId]| ids.iter().map(|id| labels[id].as_str()).collect::<Vec<_>>().join(", ");
+    let (stages, on_cluster) = (engine.stages(Hosting::Threads, &[]), engine.stages(Hosting::Cluster, &[]));
+    let reasons: HashSet<_> = stages.iter().flat_map(|stage| &stage.reasons).map(|(id, _)| id).collect();
+    let mut lines = vec![String::new(), "stages".to_owned()];
+    for (stage, number) in stages.iter().zip(1..) {
+        lines.push(format!("  {number}. {stage}: {}", list(&stage.statements)));
+        lines.extend(stage.reasons.iter().map(|(id, reason)| format!("     {}: {reason}", labels[id])));
+        if !stage.replicas.is_empty() {
+            lines.push(format!("     each worker has a copy of {}", list(&stage.replicas)));
+        }
+    }
+    let only_there = on_cluster.iter().flat_map(|stage| &stage.reasons).filter(|(id, _)| !reasons.contains(id));
+    lines.extend(only_there.map(|(id, reason)| format!("  on a cluster, {} is single: {reason}", labels[id])));
+    lines
 }
 
 fn columns(statement: &Statement) -> Option<String> {

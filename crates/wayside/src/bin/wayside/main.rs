@@ -1,9 +1,11 @@
 //! The `wayside` command.
 //!
-//! In `run`, an event travels one way: `source` reads it, `order` puts it in its place, `run` hands it to the engine
-//! that `rules` made, and `console` prints what comes out.
+//! In `run`, an event travels one way: `source` reads it, `order` puts it in its place, `player` hands it to the
+//! engine that `rules` made, and `console` prints what comes out.
 
+mod ahead;
 mod args;
+mod bolt;
 mod client;
 mod console;
 mod convert;
@@ -12,6 +14,7 @@ mod explain;
 mod init;
 mod order;
 mod output;
+mod player;
 mod reading;
 mod rules;
 mod run;
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
         Command::Convert(args) => convert::convert(&args),
         Command::Init(args) => init::init(&args),
         Command::Test(args) => test::test(&args),
+        Command::Bolt(args) => bolt::bolt(args),
         Command::Demo(args) => demo::demo(args),
         Command::Serve(args) => serve::serve(args),
         Command::Client(verb) => client::run(verb),

@@ -102,7 +102,7 @@ impl Reading {
     }
 }
 
-fn time_zone(text: &str) -> Result<TimeZone, &'static str> {
+pub fn time_zone(text: &str) -> Result<TimeZone, &'static str> {
     DateTimeParser::new()
         .parse_time_zone(text)
         .map_err(|_| "write a name such as Europe/Berlin or UTC, or an offset such as -06:00")

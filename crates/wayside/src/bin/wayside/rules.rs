@@ -186,6 +186,11 @@ impl Rules {
         Ok((engine, statements))
     }
 
+    /// The name and the text of each module, in the order of deployment.
+    pub fn modules(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.inferred.iter().chain(&self.files).map(|module| (&*module.name, &*module.epl))
+    }
+
     /// Those that `--only` names; else those with a name; else, if none has one, the selects.
     fn printing(&self, mut statements: Vec<Rc<Statement>>) -> Result<Vec<Rc<Statement>>, Stop> {
         let any_named = statements.iter().any(|statement| statement.named);

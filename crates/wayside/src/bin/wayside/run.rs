@@ -4,20 +4,25 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Instant;
 
-use wayside_engine::Engine;
-use wayside_event::Row;
-use wayside_formats::{Export, Rfc3339};
+use wayside_formats::{Export, ExportFormat, Rfc3339};
 
 use crate::Stop;
 use crate::args::Run;
-use crate::console::{Console, Level, Problem, message};
+use crate::console::{Console, Level, message};
 use crate::order::{self, Moment, Timeline};
+use crate::player::Player;
 use crate::reading::help;
 use crate::rules::Rules;
 use crate::source::Source;
 
 /// Inputs of this size get a progress bar.
 const LONG_BYTES: u64 = 16 << 20;
+
+/// Inputs of this size repay the start of more threads.
+const SHARED_BYTES: u64 = 4 << 20;
+
+/// When more inputs than this are read side by side, they get no threads of their own.
+const MOST_READ_AHEAD: usize = 8;
 
 pub fn run(args: &Run) -> Result<bool, Stop> {
     let started = Instant::now();
@@ -49,9 +54,18 @@ fn read_and_play(args: &Run, console: &Rc<Console>) -> Result<u64, Stop> {
     if let Some(size @ LONG_BYTES..) = size {
         console.begin(if args.lateness.is_some() { "playing" } else { "reading" }, size);
     }
+    // A pipe's rows must not wait for a batch to fill, and a trace tells of one engine.
+    let workers = match (size, args.workers) {
+        (Some(_), Some(workers)) if args.trace.is_none() => workers,
+        (Some(SHARED_BYTES..), None) if args.trace.is_none() => {
+            std::thread::available_parallelism().map_or(1, usize::from)
+        }
+        _ => 1,
+    };
+    let readers = if args.lateness.is_some() && sources.len() > MOST_READ_AHEAD { 1 } else { workers };
     let inputs = sources.into_iter().map(|source| {
         let binding = rules.binding(&source, &args.time)?;
-        source.events(binding)
+        source.events_on(readers, binding)
     });
     let mut timeline = match args.lateness {
         Some(lateness_ms) => order::stream(inputs, lateness_ms)?,
@@ -60,7 +74,7 @@ fn read_and_play(args: &Run, console: &Rc<Console>) -> Result<u64, Stop> {
     // Only now, so that an input that cannot be read leaves an earlier output as it is.
     let file = args.output.open(read.iter().map(PathBuf::as_path))?;
     console.direct(file, args.output.is_terminal(), format.map(|format| Export::of_events(format, &rules.printed)));
-    play(&rules, args, &mut timeline, until_ms, console)
+    play(&rules, args, &mut timeline, until_ms, (workers, format), console)
 }
 
 fn play(
@@ -68,13 +82,14 @@ fn play(
     args: &Run,
     timeline: &mut Timeline,
     until_ms: Option<i64>,
+    (workers, format): (usize, Option<ExportFormat>),
     console: &Console,
 ) -> Result<u64, Stop> {
     let warn = |text: &str| console.tell(&message(Level::Warning, text, None));
     let is_due = |moment: &Moment| until_ms.is_none_or(|until_ms| moment.time_ms <= until_ms);
     let mut next = timeline.find(|moment| !matches!(moment, Ok(Moment { event: None, .. }))).transpose()?;
     let mut player = match &next {
-        Some(first) if is_due(first) => Player::start(rules, args, first.time_ms, console)?,
+        Some(first) if is_due(first) => Player::start(rules, args, first.time_ms, (workers, format), console)?,
         Some(first) => {
             warn(&format!("nothing was played: the first event, at {}, is after --until", Rfc3339(first.time_ms)));
             return Ok(0);
@@ -84,67 +99,12 @@ fn play(
             return Ok(0);
         }
     };
-    let mut events = 0;
     while let Some(moment) = next.filter(is_due) {
         player.advance_to(moment.time_ms)?;
-        if let Some(row) = moment.event {
-            player.send(&row)?;
-            events += 1;
-        }
-        next = timeline.next().transpose()?;
+        moment.event.map_or(Ok(()), |event| player.send(event))?;
+        // The rows of the events before one that cannot be read are still good.
+        next = timeline.next().transpose().or_else(|stop| player.finish().and(Err(stop)))?;
     }
     until_ms.into_iter().try_for_each(|until_ms| player.advance_to(until_ms))?;
-    Ok(events)
-}
-
-struct Player<'a> {
-    engine: Engine,
-    console: &'a Console,
-}
-
-impl<'a> Player<'a> {
-    fn start(rules: &Rules, args: &Run, start_ms: i64, console: &'a Console) -> Result<Player<'a>, Stop> {
-        let (mut engine, statements) = rules.start(start_ms)?;
-        engine.trace(args.trace.as_ref().map(|name| rules.traced(&engine, name)).transpose()?, args.key.as_deref());
-        rules.tables.load(&mut engine)?;
-        if statements.is_empty() {
-            let help = "give a statement a name with @name('...'), or add a select";
-            console.tell(&message(Level::Warning, "no statement prints its rows", Some(help)));
-        }
-        statements.iter().for_each(|statement| console.expect(&statement.name));
-        let mut player = Player { engine, console };
-        player.drain()?;
-        Ok(player)
-    }
-
-    #[inline]
-    fn send(&mut self, row: &Row) -> Result<(), Stop> {
-        self.engine.send(row).map_err(|error| Stop::failed(error.to_string()))?;
-        self.drain()
-    }
-
-    /// Goes from timer to timer, so that the rows of a long gap never pile up.
-    #[inline]
-    fn advance_to(&mut self, time_ms: i64) -> Result<(), Stop> {
-        while self.engine.now() < time_ms {
-            let next_ms =
-                self.engine.next_timer().map_or(time_ms, |due_ms| due_ms.clamp(self.engine.now() + 1, time_ms));
-            self.engine.advance_to(next_ms);
-            self.drain()?;
-        }
-        Ok(())
-    }
-
-    /// Passes on everything that the engine has to say.
-    #[inline]
-    fn drain(&mut self) -> Result<(), Stop> {
-        for trace in self.engine.traces() {
-            self.console.tell(&message(Level::Trace, &format!("{} {trace}", Rfc3339(trace.time_ms)), None));
-        }
-        self.engine.outputs().try_for_each(|output| self.console.row(output))?;
-        self.engine.faults().try_for_each(|fault| {
-            let text = format!("at {}: {fault}", Rfc3339(fault.time_ms));
-            self.console.problem(Problem::Fault, &text, None)
-        })
-    }
+    player.finish()
 }

@@ -70,6 +70,10 @@ pub struct Serve {
     #[arg(long)]
     synchronous: bool,
 
+    /// Spread keyed rules over this many threads while large batches come [default: the cores beyond two]
+    #[arg(long, value_name = "N", value_parser = crate::args::workers)]
+    workers: Option<usize>,
+
     /// Write the log as JSON Lines
     #[arg(long)]
     log_json: bool,
@@ -117,6 +121,7 @@ pub fn serve(args: Serve) -> Result<bool, Stop> {
     config.standby.token = config.standby.token.or(std::env::var("WAYSIDE_TOKEN").ok());
     config.rules = args.rules.or(config.rules);
     config.packs = Pack::modules(&args.pack).collect();
+    config.workers = args.workers.or(config.workers);
     config.log_json |= args.log_json;
     config.webhooks.allow.extend(args.allow_webhook);
     config.admin_token = std::env::var("WAYSIDE_ADMIN_TOKEN").ok().map(|token| token.trim().to_owned());

@@ -6,10 +6,13 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use wayside_event::Schema;
 use wayside_formats::{Binding, Error, Event, Format, Input, Options, Reader, Survey, Times};
 
 use crate::Stop;
+use crate::ahead::Ahead;
 use crate::console::{Console, Level, Problem, message};
+use crate::order::Payload;
 use crate::reading::{Reading, help};
 
 /// A pipe that gives more than this is kept in a temporary file.
@@ -184,9 +187,17 @@ impl Source {
         warn(&self.console, &self.name, warning);
     }
 
-    pub fn events(mut self, binding: Binding) -> Result<Events, Stop> {
-        let reader = self.open()?.bind(binding).map_err(|error| self.stop(&error))?;
-        Ok(Events { name: self.name, may_block: self.size.is_none(), reader, started: false, console: self.console })
+    pub fn events(self, binding: Binding) -> Result<Events, Stop> {
+        self.events_on(1, binding)
+    }
+
+    /// With several `threads`, those decode a large file ahead of its reader.
+    pub fn events_on(mut self, threads: usize, binding: Binding) -> Result<Events, Stop> {
+        let reader = self.open()?.bind(binding.clone()).map_err(|error| self.stop(&error))?;
+        let file = self.path().zip(self.size).filter(|_| threads > 1 && self.copy.is_none());
+        let ahead = file.and_then(|(path, size)| Ahead::start(path, size, &self.options, &binding, threads));
+        let Source { name, size, console, .. } = self;
+        Ok(Events { name, may_block: size.is_none(), types: binding.types, reader, ahead, started: false, console })
     }
 }
 
@@ -249,11 +260,23 @@ pub struct Events {
     pub name: String,
     pub may_block: bool,
     pub console: Rc<Console>,
+    /// Those that its events may have.
+    pub types: Vec<Rc<Schema>>,
     reader: Reader,
+    ahead: Option<Ahead>,
     started: bool,
 }
 
 impl Events {
+    /// The time, the line and the contents of the next event, which may have been decoded on another thread.
+    #[inline]
+    pub fn next_timed(&mut self) -> Result<Option<(i64, u64, Payload)>, Stop> {
+        match self.ahead.as_mut().and_then(|ahead| ahead.next(&mut self.reader, &self.console)) {
+            None => Ok(self.next()?.map(|event| (event.time_ms, event.line, Payload::Row(event.row)))),
+            decoded => Ok(decoded),
+        }
+    }
+
     #[inline]
     pub fn next(&mut self) -> Result<Option<Event>, Stop> {
         loop {

@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use wayside_event::Row;
-
-use super::{Moment, Timeline};
+use super::{Moment, Payload, Timeline};
 use crate::Stop;
 
 /// On a tie, the earlier timeline goes first.
@@ -20,7 +18,7 @@ pub fn merge(mut timelines: Vec<Timeline>) -> Timeline {
 struct Merge {
     timelines: Vec<Timeline>,
     /// The next event of each timeline.
-    heads: Vec<Option<Row>>,
+    heads: Vec<Option<Payload>>,
     /// The time and the index of each head.
     order: BinaryHeap<Reverse<(i64, usize)>>,
     /// The timelines whose heads were taken. They are read at the next call and no sooner, since reading may block.

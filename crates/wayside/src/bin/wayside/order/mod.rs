@@ -4,6 +4,10 @@ mod merge;
 mod reorder;
 mod spill;
 
+use std::ops::Range;
+use std::rc::Rc;
+
+use wayside_engine::shard::Packer;
 use wayside_event::{Row, Type, Value};
 
 use self::merge::merge;
@@ -16,10 +20,43 @@ use crate::source::Events;
 /// This many sorted events get a progress bar.
 const LONG_EVENTS: u64 = 200_000;
 
+/// An event, as a row of this thread or as one that another has packed.
+pub enum Payload {
+    Row(Row),
+    Packed(Rc<Vec<u8>>, Range<u32>),
+}
+
+impl Payload {
+    #[inline]
+    pub fn into_row(self, packer: &mut Packer) -> Result<Row, Stop> {
+        match self {
+            Payload::Row(row) => Ok(row),
+            Payload::Packed(bytes, at) => packer
+                .unpack(&bytes[at.start as usize..at.end as usize])
+                .map_err(|error| Stop::failed(error.to_string())),
+        }
+    }
+
+    /// Appends it, packed.
+    pub fn pack(&self, packer: &mut Packer, out: &mut Vec<u8>) {
+        match self {
+            Payload::Row(row) => packer.pack(row, out),
+            Payload::Packed(bytes, at) => out.extend_from_slice(&bytes[at.start as usize..at.end as usize]),
+        }
+    }
+
+    fn size_bytes(&self) -> usize {
+        match self {
+            Payload::Row(row) => row_bytes(row),
+            Payload::Packed(_, at) => at.len(),
+        }
+    }
+}
+
 /// An event, or only the news that none will come before this time.
 pub struct Moment {
     pub time_ms: i64,
-    pub event: Option<Row>,
+    pub event: Option<Payload>,
 }
 
 /// Moments whose times never go back.
@@ -41,21 +78,21 @@ pub fn sort(
     let mut spill = Spill::default();
     for events in inputs {
         let mut events = events?;
-        while let Some(event) = events.next()? {
+        while let Some((time_ms, _, event)) = events.next_timed()? {
             if held_bytes >= most_bytes {
                 held.sort_by_key(|(time_ms, _)| *time_ms);
-                spill.write_run(held.drain(..))?;
+                spill.write_run(held.drain(..), &events.types)?;
                 held_bytes = 0;
             }
             // The entry counts twice, for the room that the vector and the sort keep spare.
-            held_bytes += row_bytes(&event.row) + 2 * size_of::<(i64, Row)>();
-            held.push((event.time_ms, event.row));
+            held_bytes += event.size_bytes() + 2 * size_of::<(i64, Payload)>();
+            held.push((time_ms, event));
             count += 1;
         }
     }
     held.sort_by_key(|(time_ms, _)| *time_ms);
     let mut runs = spill.into_runs();
-    runs.push(Box::new(held.into_iter().map(|(time_ms, row)| Ok(Moment { time_ms, event: Some(row) }))));
+    runs.push(Box::new(held.into_iter().map(|(time_ms, event)| Ok(Moment { time_ms, event: Some(event) }))));
     console.end();
     Ok(match (count >= LONG_EVENTS).then(|| console.begin("playing", count)).flatten() {
         Some(bar) => Box::new(merge(runs).zip(1..).map(move |(moment, played)| {

@@ -5,10 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use wayside_event::Row;
-use wayside_formats::{Event, Rfc3339};
+use wayside_formats::Rfc3339;
 
-use super::Moment;
+use super::{Moment, Payload};
 use crate::Stop;
 use crate::console::{Problem, duration};
 use crate::source::Events;
@@ -20,7 +19,7 @@ pub(super) struct Reorder {
     /// The time of the last moment given.
     given_ms: i64,
     /// By time and line.
-    held: BTreeMap<(i64, u64), Row>,
+    held: BTreeMap<(i64, u64), Payload>,
     ended: bool,
 }
 
@@ -43,15 +42,15 @@ impl Reorder {
             if self.events.may_block && self.given_ms < self.horizon_ms {
                 break (self.horizon_ms, None);
             }
-            match self.events.next()? {
+            match self.events.next_timed()? {
                 None => self.ended = true,
-                Some(event) if event.time_ms < self.horizon_ms => self.refuse(&event)?,
-                Some(event) => {
-                    self.horizon_ms = self.horizon_ms.max(event.time_ms.saturating_sub(self.lateness_ms));
+                Some((time_ms, line, _)) if time_ms < self.horizon_ms => self.refuse(time_ms, line)?,
+                Some((time_ms, line, event)) => {
+                    self.horizon_ms = self.horizon_ms.max(time_ms.saturating_sub(self.lateness_ms));
                     if self.lateness_ms == 0 {
-                        break (event.time_ms, Some(event.row));
+                        break (time_ms, Some(event));
                     }
-                    self.held.insert((event.time_ms, event.line), event.row);
+                    self.held.insert((time_ms, line), event);
                 }
             }
         };
@@ -60,9 +59,9 @@ impl Reorder {
     }
 
     #[cold]
-    fn refuse(&self, event: &Event) -> Result<(), Stop> {
-        let by_ms = self.horizon_ms + self.lateness_ms - event.time_ms;
-        let (name, line, time) = (&self.events.name, event.line, Rfc3339(event.time_ms));
+    fn refuse(&self, time_ms: i64, line: u64) -> Result<(), Stop> {
+        let by_ms = self.horizon_ms + self.lateness_ms - time_ms;
+        let (name, time) = (&self.events.name, Rfc3339(time_ms));
         let (by, allowed) = (duration(by_ms), duration(self.lateness_ms));
         let text = format!("{name}:{line}: the event at {time} is {by} late, and --lateness allows {allowed}");
         self.events.console.problem(Problem::Late { by_ms }, &text, None)

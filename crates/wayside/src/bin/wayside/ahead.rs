@@ -1,0 +1,178 @@
+//! Decoding a large file of CSV or JSON Lines on other threads, ahead of its reader.
+//!
+//! The file is cut into pieces at line ends, and the threads take them in turn. The file's own reader stays the judge: it
+//! jumps over a piece only if it stands at its start, every line of it was one good event, and the thread concluded nothing
+//! that the reader has not. Any other piece it reads itself. So events, messages and line numbers are those of one reader.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+
+use wayside_engine::shard::{Packer, Types};
+use wayside_formats::{Binding, Input, Options, Reader};
+
+use crate::console::Console;
+use crate::order::Payload;
+
+const PIECE_BYTES: u64 = 256 << 10;
+
+/// How many pieces a thread may have ready.
+const READY: usize = 4;
+
+/// After so many pieces in a row that the reader had to read itself, the threads are not worth their time.
+const PATIENCE: u32 = 16;
+
+#[derive(Default)]
+struct Piece {
+    /// In the file.
+    bytes: Range<u64>,
+    /// The time of each line's event, and where it ends in `packed`. Empty unless every line was one.
+    events: Vec<(i64, u32)>,
+    packed: Vec<u8>,
+    lessons: BTreeSet<String>,
+}
+
+/// A file whose text is its bytes, after a byte-order mark of this length.
+#[derive(Clone)]
+struct PlainFile {
+    path: PathBuf,
+    mark: u64,
+}
+
+impl PlainFile {
+    fn of(path: &Path) -> Option<PlainFile> {
+        let mut head = [0; 4];
+        File::open(path).and_then(|mut file| file.read_exact(&mut head)).ok()?;
+        let mark = match head {
+            [0xef, 0xbb, 0xbf, _] => 3,
+            [0x1f, 0x8b, ..] | [b'P', b'K', ..=8, _] | [0xfe | 0xff, ..] => return None,
+            _ if head.contains(&0) => return None,
+            _ => 0,
+        };
+        Some(PlainFile { path: path.into(), mark })
+    }
+
+    fn from(&self, offset: u64) -> io::Result<File> {
+        let mut file = File::open(&self.path)?;
+        file.seek(SeekFrom::Start(offset)).map(|_| file)
+    }
+
+    /// Where the first line starts that does so at this offset or later.
+    fn line_start(&self, offset: u64) -> io::Result<u64> {
+        Ok(offset - 1 + BufReader::with_capacity(1024, self.from(offset - 1)?).skip_until(b'\n')? as u64)
+    }
+
+    fn in_text(&self, offset: u64) -> usize {
+        (offset - self.mark) as usize
+    }
+}
+
+pub struct Ahead {
+    file: PlainFile,
+    threads: Vec<Receiver<Piece>>,
+    /// How many pieces have been received, and the last if the reader has not come to it yet.
+    received: usize,
+    waiting: Option<Piece>,
+    refused: u32,
+    /// What is left of the piece that the reader has jumped over, and the line and the end of its last event.
+    events: std::vec::IntoIter<(i64, u32)>,
+    packed: Rc<Vec<u8>>,
+    line: u64,
+    end: u32,
+}
+
+impl Ahead {
+    /// `None` for a file that is small or packed.
+    pub fn start(path: &Path, size: u64, options: &Options, binding: &Binding, threads: usize) -> Option<Ahead> {
+        let file = PlainFile::of(path).filter(|_| size > 2 * PIECE_BYTES)?;
+        let start = |index: usize| {
+            let (file, options, (pieces, ready)) = (file.clone(), options.clone(), sync_channel(READY));
+            let (types, default_type) =
+                (Types::pack(&binding.types), binding.default_type.as_ref().map(|ty| ty.name.clone()));
+            let (time_columns, times) = (binding.time_columns.clone(), binding.times.clone());
+            let work = move || {
+                let mut binding = Binding::default();
+                (binding.types, binding.time_columns, binding.times) = (types.unpack(), time_columns, times);
+                binding.default_type = binding.types.iter().find(|ty| Some(&ty.name) == default_type.as_ref()).cloned();
+                let starts = (PIECE_BYTES..size).step_by(PIECE_BYTES as usize).skip(index).step_by(threads);
+                decode(&file, &options, binding, starts.map(|start| start..size.min(start + PIECE_BYTES)), &pieces)
+            };
+            std::thread::Builder::new().name(format!("decoder-{index}")).spawn(work).ok().map(|_| ready)
+        };
+        let (threads, (events, packed)) = ((0..threads).map(start).collect::<Option<_>>()?, Default::default());
+        Some(Ahead { file, threads, received: 0, waiting: None, refused: 0, events, packed, line: 0, end: 0 })
+    }
+
+    /// The time, the line and the contents of the next event, unless that is for the reader to read.
+    #[inline]
+    pub fn next(&mut self, reader: &mut Reader, console: &Console) -> Option<(i64, u64, Payload)> {
+        let (time_ms, end) = self.events.next().or_else(|| self.jump(reader, console))?;
+        self.line += 1;
+        Some((time_ms, self.line, Payload::Packed(self.packed.clone(), std::mem::replace(&mut self.end, end)..end)))
+    }
+
+    /// Takes the piece that the reader stands at, if it may, and gives its first event.
+    #[inline(never)]
+    fn jump(&mut self, reader: &mut Reader, console: &Console) -> Option<(i64, u32)> {
+        if self.waiting.is_none() {
+            // Whatever has ended a thread, the reader will come to it too.
+            self.waiting = self.threads.get(self.received % self.threads.len().max(1))?.recv().ok();
+            self.received += 1;
+            if self.waiting.is_none() || self.refused >= PATIENCE {
+                self.threads.clear();
+            }
+        }
+        let start = self.file.in_text(self.waiting.as_ref()?.bytes.start);
+        let (offset, lines) = reader.position(start).filter(|(offset, _)| *offset >= start)?;
+        let Piece { bytes, events, packed, lessons } = self.waiting.take()?;
+        self.refused += 1;
+        console.advance((bytes.end - bytes.start) as usize);
+        if offset > start || events.is_empty() || !lessons.is_subset(&reader.lessons()) {
+            return None;
+        }
+        reader.jump(self.file.from(bytes.end).ok()?, (self.file.in_text(bytes.end), lines + events.len() as u64));
+        (self.events, self.packed, self.line, self.end, self.refused) =
+            (events.into_iter(), Rc::new(packed), lines, 0, 0);
+        self.events.next()
+    }
+}
+
+/// Ends at the first thing that it cannot do.
+fn decode(
+    file: &PlainFile,
+    options: &Options,
+    binding: Binding,
+    spans: impl Iterator<Item = Range<u64>>,
+    pieces: &SyncSender<Piece>,
+) -> Option<()> {
+    let (mut packer, path) = (Packer::of(&binding.types), file.path.clone());
+    let mut reader = Input::of_file(move || File::open(&path), options).and_then(|input| input.bind(binding)).ok()?;
+    // The start of the file settles its header and its time column.
+    reader.by_ref().take(100).find(Result::is_ok)?.ok()?;
+    let mut sizes = (0, 0);
+    for span in spans {
+        let (bytes, (events, packed)) = (file.line_start(span.start).ok()?..file.line_start(span.end).ok()?, sizes);
+        let mut piece =
+            Piece { events: Vec::with_capacity(events), packed: Vec::with_capacity(packed), bytes, ..Piece::default() };
+        reader.position(0)?;
+        reader.jump(file.from(piece.bytes.start).ok()?.take(piece.bytes.end - piece.bytes.start), (0, 0));
+        let mut is_good = true;
+        for event in reader.by_ref() {
+            is_good &= event.is_ok_and(|event| {
+                packer.pack(&event.row, &mut piece.packed);
+                piece.events.push((event.time_ms, piece.packed.len() as u32));
+                true
+            });
+        }
+        sizes = (piece.events.len() * 9 / 8, piece.packed.len() * 9 / 8);
+        if !is_good || reader.position(0)?.1 != piece.events.len() as u64 {
+            piece.events.clear();
+        }
+        pieces.send(Piece { lessons: reader.lessons(), ..piece }).ok()?;
+    }
+    Some(())
+}
