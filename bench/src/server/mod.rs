@@ -2,6 +2,7 @@
 //!
 //! Each benchmark also checks what the server has stored or pushed, so that no figure comes from work left undone.
 
+mod failover;
 mod fleet;
 mod latency;
 mod process;
@@ -43,6 +44,8 @@ enum Benchmark {
     Latency,
     /// The same on the wall clock, where the five-minute window grows throughout
     WallLatency,
+    /// From killing a synchronous primary under load to its standby's first acknowledgement
+    Failover,
 }
 
 /// Prints figures, and counts the targets that they miss.
@@ -70,6 +73,7 @@ pub fn run(args: &Args) -> Result<()> {
             Benchmark::Subscribed => throughput::subscribed(args, &report)?,
             Benchmark::Latency => latency::run(args, "event", &mut report)?,
             Benchmark::WallLatency => latency::run(args, "wall", &mut report)?,
+            Benchmark::Failover => failover::run(args, &mut report)?,
         }
     }
     ensure!(report.missed == 0, "{} of the targets are missed", report.missed);

@@ -21,7 +21,7 @@ const MODULES: [(&str, &str); 3] = [
 pub struct Server {
     command: Command,
     process: Child,
-    url: String,
+    pub url: String,
     agent: ureq::Agent,
     pub folder: TempDir,
 }
@@ -36,20 +36,34 @@ fn spawn(command: &mut Command) -> Result<(Child, String)> {
 impl Server {
     /// With the `sliding` and `absence` workloads deployed.
     pub fn start(args: &Args, options: &str) -> Result<Server> {
+        let server = Server::empty(args, options)?;
+        for (name, epl) in MODULES {
+            server.json("PUT", &format!("/modules/{name}"), epl.as_bytes())?;
+        }
+        Ok(server)
+    }
+
+    pub fn empty(args: &Args, options: &str) -> Result<Server> {
         let here = std::env::current_exe()?.with_file_name("");
         let folder = TempDir::new_in(args.folder.as_ref().unwrap_or(&here))?;
         let mut command = Command::new(args.wayside.clone().unwrap_or(here.join("wayside")));
         command.args(["serve", "--listen", "127.0.0.1:0", "--data"]).arg(folder.path()).args(options.split(' '));
         command.args(args.config.iter().flat_map(|config| ["--config".as_ref(), config.as_os_str()]));
-        command.env("WAYSIDE_ADMIN_TOKEN", TOKEN).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .env("WAYSIDE_ADMIN_TOKEN", TOKEN)
+            .env("WAYSIDE_TOKEN", TOKEN)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         let (process, url) = spawn(&mut command)?;
         let agent =
             ureq::Agent::config_builder().proxy(None).max_idle_connections(32).max_idle_connections_per_host(32);
-        let server = Server { command, process, url, agent: agent.build().into(), folder };
-        for (name, epl) in MODULES {
-            server.json("PUT", &format!("/modules/{name}"), epl.as_bytes())?;
-        }
-        Ok(server)
+        Ok(Server { command, process, url, agent: agent.build().into(), folder })
+    }
+
+    /// With SIGKILL, also while other threads use it.
+    pub fn kill(&self) -> Result<()> {
+        ensure!(Command::new("kill").args(["-9", &self.process.id().to_string()]).status()?.success(), "cannot kill");
+        Ok(())
     }
 
     /// Kills it, so that it must replay its log.

@@ -9,11 +9,11 @@ use super::fleet::Fleet;
 use super::process::{Server, on_threads, while_draining};
 use super::{Args, Report};
 
-const BATCH: u64 = 1000;
-const CONNECTIONS: usize = 8;
+pub const BATCH: u64 = 1000;
+pub const CONNECTIONS: usize = 8;
 
 /// Batches on different connections overtake each other. One spans 1.6 s, and the lateness puts them in order again.
-const OPTIONS: &str = "--clock event --lateness 20s --idle-timeout 0";
+pub const OPTIONS: &str = "--clock event --lateness 20s --idle-timeout 0";
 
 /// The allocator gives memory back after a pause.
 const SETTLE: Duration = Duration::from_secs(3);
@@ -31,6 +31,15 @@ fn publish(server: &Server, fleet: &Mutex<Fleet>, events: u64) -> Result<()> {
 
 fn count(server: &Server, path: &str, pointer: &str) -> Result<u64> {
     Ok(server.json("GET", path, &[])?.pointer(pointer).and_then(|count| count.as_u64()).unwrap_or(0))
+}
+
+/// How many events its history has.
+pub fn stored(server: &Server) -> Result<u64> {
+    let of_type = |name| -> Result<u64> {
+        let counted = server.json("POST", "/query", format!("select count(*) as n from {name}").as_bytes())?;
+        Ok(counted["rows"][0]["n"].as_u64().unwrap_or(0))
+    };
+    Ok(of_type("Gps")? + of_type("Tap")?)
 }
 
 pub fn alone(args: &Args, report: &mut Report) -> Result<()> {
@@ -64,11 +73,7 @@ pub fn alone(args: &Args, report: &mut Report) -> Result<()> {
     let bytes: u64 =
         server.folder.path().read_dir()?.flatten().flat_map(|file| file.metadata()).map(|file| file.len()).sum();
     report.tell("Disk space", bytes as f64 / events as f64, "bytes an event");
-    let stored = |name| -> Result<u64> {
-        let counted = server.json("POST", "/query", format!("select count(*) as n from {name}").as_bytes())?;
-        Ok(counted["rows"][0]["n"].as_u64().unwrap_or(0))
-    };
-    let (started, stored) = (Instant::now(), stored("Gps")? + stored("Tap")?);
+    let (started, stored) = (Instant::now(), stored(&server)?);
     ensure!(stored == events, "{stored} of {events} events are in the history");
     report.tell("Counting them all with POST /query", started.elapsed().as_secs_f64(), "s");
     Ok(())
