@@ -96,6 +96,8 @@ A scenario file:
 
     Bolt(crate::bolt::Bolt),
 
+    Flink(crate::flink::Flink),
+
     #[command(flatten)]
     Client(crate::client::Verb),
 

@@ -11,6 +11,7 @@ mod console;
 mod convert;
 mod demo;
 mod explain;
+mod flink;
 mod init;
 mod order;
 mod output;
@@ -76,6 +77,7 @@ fn main() -> ExitCode {
         Command::Bolt(args) => bolt::bolt(args),
         Command::Demo(args) => demo::demo(args),
         Command::Serve(args) => serve::serve(args),
+        Command::Flink(args) => flink::flink(&args),
         Command::Client(verb) => client::run(verb),
         Command::Restore(args) => serve::restore(&args),
     };

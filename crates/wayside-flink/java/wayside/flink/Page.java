@@ -1,0 +1,28 @@
+package wayside.flink;
+
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+
+/** Events on their way to the sequencer, many in one record. Each is its time, its length and its JSON. */
+final class Page {
+    private ByteBuffer buffer = ByteBuffer.allocate(1 << 16);
+
+    void add(long timeMs, byte[] json) {
+        int needed = buffer.position() + Long.BYTES + Integer.BYTES + json.length;
+        if (needed > buffer.capacity()) {
+            buffer = ByteBuffer.allocate(2 * needed).put(buffer.flip());
+        }
+        buffer.putLong(timeMs).putInt(json.length).put(json);
+    }
+
+    int size() {
+        return buffer.position();
+    }
+
+    /** Leaves the page empty. */
+    byte[] take() {
+        byte[] bytes = Arrays.copyOf(buffer.array(), size());
+        buffer.clear();
+        return bytes;
+    }
+}
