@@ -1,7 +1,7 @@
 # Finds the tools that the tests and checks need, and installs those that are missing. To be sourced.
 
 servers="mosquitto mosquitto-clients activemq nats-server postgresql default-jdk-headless libactivemq-java python3-zeep
-iproute2 g++ make zlib1g-dev"
+iproute2 libfaketime g++ make zlib1g-dev"
 
 has() {
     command -v "$1" >/dev/null 2>&1
@@ -45,7 +45,7 @@ need_node() {
     export WAYSIDE_CONSOLE=required
 }
 
-# The other ends of the connectors, the clients of the UNICORN test, and what builds librdkafka.
+# The other ends of the connectors, the clients of the UNICORN test, a clock that jumps, and what builds librdkafka.
 need_servers() {
     if ! has dpkg-query; then
         echo "note: the tests need your system's equivalent of these Debian packages: $servers" >&2

@@ -6,6 +6,7 @@ mod failover;
 mod fleet;
 mod latency;
 mod process;
+mod soak;
 mod throughput;
 
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ use clap::ValueEnum;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: all]
+    /// [default: all but the soak]
     benchmarks: Vec<Benchmark>,
     /// The command [default: the `wayside` beside this program]
     #[arg(long, value_name = "FILE")]
@@ -32,6 +33,9 @@ pub struct Args {
     /// For how long to measure latency
     #[arg(long, default_value_t = 20)]
     seconds: u64,
+    /// For how long to soak
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
+    minutes: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -46,6 +50,8 @@ enum Benchmark {
     WallLatency,
     /// From killing a synchronous primary under load to its standby's first acknowledgement
     Failover,
+    /// Memory over a long time, while rules come and go
+    Soak,
 }
 
 /// Prints figures, and counts the targets that they miss.
@@ -73,6 +79,8 @@ pub fn run(args: &Args) -> Result<()> {
             Benchmark::Subscribed => throughput::subscribed(args, &report)?,
             Benchmark::Latency => latency::run(args, "event", &mut report)?,
             Benchmark::WallLatency => latency::run(args, "wall", &mut report)?,
+            Benchmark::Soak if args.benchmarks.is_empty() => {}
+            Benchmark::Soak => soak::run(args, &mut report)?,
             Benchmark::Failover => failover::run(args, &mut report)?,
         }
     }

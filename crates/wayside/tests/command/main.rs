@@ -131,6 +131,13 @@ fn the_example_gives_its_three_alerts() {
 }
 
 #[test]
+fn completions_know_the_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(Folder::with(&[]).run(&format!("completions {shell}")).clean().out.contains("sort-memory"), "{shell}");
+    }
+}
+
+#[test]
 fn help_shows_examples() {
     for command in ["run", "check", "test"] {
         let help = Folder::with(&[]).run(&format!("{command} --help")).clean().out;

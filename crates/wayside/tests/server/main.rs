@@ -1,6 +1,7 @@
 //! The real server, used as its clients would.
 #![cfg(unix)]
 
+mod abuse;
 mod access;
 mod channels;
 mod client;

@@ -102,6 +102,13 @@ A scenario file:
     Client(crate::client::Verb),
 
     Restore(crate::serve::Restore),
+
+    /// Print the script that lets a shell complete this command
+    #[command(after_help = "Examples:
+  wayside completions bash > ~/.local/share/bash-completion/completions/wayside")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn workers(text: &str) -> Result<usize, &'static str> {

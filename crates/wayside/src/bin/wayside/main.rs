@@ -30,7 +30,7 @@ mod text;
 use std::io;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::args::{Args, Command};
 
@@ -80,6 +80,11 @@ fn main() -> ExitCode {
         Command::Flink(args) => flink::flink(&args),
         Command::Client(verb) => client::run(verb),
         Command::Restore(args) => serve::restore(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "wayside", &mut script);
+            client::print(String::from_utf8_lossy(&script).trim_end()).map(|()| true)
+        }
     };
     match result {
         Ok(true) | Err(Stop::Unread) => ExitCode::SUCCESS,
