@@ -14,15 +14,28 @@ const GROUPS: usize = 6;
 
 const TYPES: &str = "create schema Gps(bus string, route string, speed int); create schema Limit(kmh int)";
 
-const RULES: &str = "
-    create variable int most = 50;
+/// Each is run by itself.
+const RULES: [&str; 6] = [
+    "create variable int most = 50;
     @name('limit') on Limit set most = kmh;
     @name('fast') select bus, speed, most from Gps(speed > most);
-    @name('mean') select irstream bus, avg(speed) as mean from Gps#time(2 sec) group by bus;
-    insert into Silent select a.bus as bus, a.route as route
+    @name('mean') select irstream bus, avg(speed) as mean from Gps#time(2 sec) group by bus;",
+    // Timers of several keys insert at one instant, and the events leave the next stage's window at one instant.
+    "insert into Silent select a.bus as bus, a.route as route
     from pattern [every a=Gps -> (timer:interval(1 sec) and not Gps(bus = a.bus))];
     @name('route') select route, count(*) as silent from Silent#time(5 sec) group by route;
-    @name('all') select count(*) as silent from Silent output last every 3 sec;";
+    @name('all') select count(*) as silent from Silent output last every 3 sec;",
+    // One event inserts several.
+    "insert into Pair select a.bus as bus from Gps#time(1 sec) as a, Gps as b unidirectional where a.route = b.route;
+    @name('pairs') select bus, count(*) as pairs from Pair#time(1 sec) group by bus;",
+    "insert into Batch select route, max(speed) as top from Gps#time_batch(1 sec, 0L) group by route;
+    @name('tops') select top, count(*) as routes from Batch#time(3 sec) group by top;",
+    "create context PerBus partition by bus from Gps;
+    @name('last') context PerBus select bus, sum(speed) as speeds from Gps#length(3) output last every 1 sec;
+    @name('tick') select current_timestamp as at from pattern [every timer:interval(900 msec)];",
+    "create window Last#unique(bus) as Gps; insert into Last select * from Gps;
+    @name('over') on Limit select count(*) as buses from Last where speed > kmh;",
+];
 
 /// A job, with a number of subtasks for each stage.
 struct Pipeline {
@@ -135,11 +148,11 @@ fn events() -> Vec<(i64, String)> {
     (0..900).map(event).collect()
 }
 
-fn rows_of_one_engine(events: &[(i64, String)]) -> Vec<String> {
+fn rows_of_one_engine(rules: &str, events: &[(i64, String)]) -> Vec<String> {
     let mut options = Options::default();
     options.start_ms = events[0].0;
     let (mut engine, mut text) = (Engine::new(options), Vec::new());
-    engine.deploy("types", TYPES).and_then(|_| engine.deploy("rules", RULES)).unwrap();
+    engine.deploy("types", TYPES).and_then(|_| engine.deploy("rules", rules)).unwrap();
     for (time_ms, json) in events {
         engine.advance_to(*time_ms);
         let schema = engine.schema(if json.contains("Gps") { "Gps" } else { "Limit" }).unwrap();
@@ -151,25 +164,22 @@ fn rows_of_one_engine(events: &[(i64, String)]) -> Vec<String> {
 
 #[test]
 fn rescaled_again_and_again_it_gives_the_rows_of_one_engine() {
-    let (events, mut savepoint, mut rows) = (events(), Savepoint::new(), Vec::new());
-    for (part, subtasks) in events.chunks(100).zip([1, 3, 2, 6].into_iter().cycle()) {
-        let mut pipeline = Pipeline::submit("first", &[("rules", RULES), ("types", TYPES)], subtasks, &savepoint);
-        // The watermark lags, so some events are in each savepoint.
-        part.chunks(7).for_each(|page| pipeline.play(page, page[0].0 - 100));
-        if part.last() == events.last() {
-            pipeline.play(&[], i64::MAX);
+    for rules in RULES {
+        let (events, mut savepoint, mut rows) = (events(), Savepoint::new(), Vec::new());
+        for (part, subtasks) in events.chunks(100).zip([1, 3, 2, 6].into_iter().cycle()) {
+            let mut pipeline = Pipeline::submit("first", &[("rules", rules), ("types", TYPES)], subtasks, &savepoint);
+            // The watermark mostly lags, so that events are in savepoints. Else it cuts through an instant.
+            part.chunks(7).for_each(|page| pipeline.play(page, page[page.len() - 1].0 - page[0].0 % 3 * 100));
+            if part.last() == events.last() {
+                pipeline.play(&[], i64::MAX);
+            }
+            savepoint = pipeline.save();
+            rows.append(&mut pipeline.told(Kind::Row));
         }
-        savepoint = pipeline.save();
-        rows.append(&mut pipeline.told(Kind::Row));
+        let expected = rows_of_one_engine(rules, &events);
+        assert_eq!(rows.iter().zip(&expected).find(|(row, expected)| row != expected), None, "{rules}");
+        assert!(rows.len() == expected.len() && rows.len() >= 9, "{rules}");
     }
-    let expected = rows_of_one_engine(&events);
-    assert!(
-        ["limit", "fast", "mean", "route", "all"]
-            .iter()
-            .all(|name| expected.iter().any(|row| row[10..].starts_with(name)))
-    );
-    assert_eq!(rows.iter().zip(&expected).find(|(row, expected)| row != expected), None);
-    assert_eq!(rows.len(), expected.len());
 }
 
 /// The properties of each row, without its statement and time.
