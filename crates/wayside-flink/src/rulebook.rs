@@ -68,6 +68,10 @@ pub enum Edit {
 impl Edit {
     fn apply(&self, engine: &mut Engine, job: &Job) -> Result<()> {
         match self {
+            // That is a mistake far more often than meant, and would cost the module its state.
+            Edit::Put { epl, .. } if epl.trim().is_empty() => {
+                return Err("it is empty; to remove the module, remove its file".into());
+            }
             Edit::Put { module, epl } => {
                 let exists = engine.modules().contains(&module.as_str());
                 let put =

@@ -201,6 +201,8 @@ fn a_live_edit_keeps_state_and_outlives_a_failure() {
     assert_eq!(values(pipeline.told(Kind::Row)), "bus:b1,n:1 bus:b2,n:1");
 
     let mut pipeline = Pipeline::submit("first", &submitted, 3, &pipeline.save());
+    pipeline.drive(offer(None, &[("types", TYPES), ("count", "\n")]));
+    assert!(pipeline.told(Kind::Refused)[0].contains("it is empty"));
     pipeline.play(&[gps(4000, 2, 0)], 4000);
     pipeline.drive(offer(None, &[("types", TYPES)]));
     pipeline.play(&[gps(5000, 2, 0)], 5000);
