@@ -131,7 +131,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=WORKLOADS, help="run one workload")
     parser.add_argument("--events", type=int, default=4_000_000, help="the length of the input (default: %(default)s)")
-    parser.add_argument("--passes", type=int, default=3, help="take the best of this many (default: %(default)s)")
+    parser.add_argument("--passes", type=int, default=2, help="take the best of this many (default: %(default)s)")
     parser.add_argument("--jar", type=Path, help="use this jar of Wayside's, and build none")
     args = parser.parse_args()
     if min(args.events, args.passes) < 1:
