@@ -49,7 +49,9 @@ impl Binder<'_> {
             add(&mut plan, Kind::Root, vec![child], syntax.root.span)?;
             Ok(std::mem::take(&mut binder.frame().streams))
         })?;
-        plan.check_growth((plan.steps.len() - 1) as StepId, self);
+        let root = (plan.steps.len() - 1) as StepId;
+        rank_atoms(&mut plan, root, &mut Vec::new());
+        plan.check_growth(root, self);
         Ok(plan)
     }
 
@@ -283,18 +285,29 @@ impl Binder<'_> {
     }
 }
 
-fn add(plan: &mut PatternPlan, mut kind: Kind, children: Vec<StepId>, span: Span) -> Checked<StepId> {
+/// Sets [`Atom::precedence`] from this step down, in the order in which steps start: an `until` before its body.
+fn rank_atoms(plan: &mut PatternPlan, step: StepId, kinds: &mut Vec<String>) {
+    let Step { kind, children, .. } = &mut plan.steps[usize::from(step)];
+    let mut children = children.clone();
+    match kind {
+        Kind::Atom(atom) | Kind::Absence(_, atom) if !atom.kind.is_empty() => {
+            atom.precedence = kinds.iter().position(|kind| *kind == atom.kind).unwrap_or(kinds.len()) as u32;
+            kinds.push(atom.kind.clone());
+        }
+        Kind::Repeat { .. } => children.reverse(),
+        _ => {}
+    }
+    children.into_iter().for_each(|child| rank_atoms(plan, child, kinds));
+}
+
+fn add(plan: &mut PatternPlan, kind: Kind, children: Vec<StepId>, span: Span) -> Checked<StepId> {
     const MOST: usize = 1000;
     if plan.steps.len() >= MOST {
         return Err(Diagnostic::new("limit", span, format!("a pattern can have at most {MOST} steps")));
     }
     let id = plan.steps.len() as StepId;
     children.iter().enumerate().for_each(|(position, child)| plan.steps[usize::from(*child)].position = position);
-    if let Kind::Atom(atom) | Kind::Absence(_, atom) = &mut kind {
-        if !atom.kind.is_empty() {
-            let alike = plan.steps.iter().filter_map(Step::atom).find(|earlier| earlier.kind == atom.kind);
-            atom.precedence = alike.map_or(id.into(), |earlier| earlier.precedence);
-        }
+    if let Kind::Atom(atom) | Kind::Absence(_, atom) = &kind {
         plan.atoms.push((atom.port, id));
         plan.consumes |= atom.consume > 0;
     }

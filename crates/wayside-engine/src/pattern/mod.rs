@@ -38,7 +38,7 @@ struct Atom {
     residual_checked: Expr,
     consume: u32,
     /// An event reaches its waiting nodes in the order that Esper's filter index gives them. That is: atoms in the
-    /// order in which their kind of filter first occurs, those with none last; then by these values, which are the
+    /// order in which their kind of filter first starts, those with none last; then by these values, which are the
     /// bounds of ranges and the first branch of an `or` that holds; then the oldest first.
     precedence: u32,
     bounds: SortFn,

@@ -117,27 +117,15 @@ impl PatternPlan {
         }
     }
 
-    /// Fires the first timer, if it is due.
+    /// Fires the first timer, if it is due; or, if matches are judged together, all that are, as Esper does.
     pub fn expire(&self, state: &mut PatternState, scope: &Scope, matches: &mut Vec<Match>) {
-        let Some((_, age, id)) = state.first_timer().filter(|(due, ..)| *due <= scope.now()) else { return };
-        scope.world().note_tie(|| crate::world::Tie::Age(age));
         let before = matches.len();
         let mut run = Run { plan: self, state, scope, matches, repeating: 0 };
-        if scope.world().is_tracing() {
-            run.trace_timer(id);
-        }
-        match &run.step(id).kind {
-            Kind::Within(..) => run.fail(id, true),
-            Kind::Timer(Timer::Schedule(_)) if run.stays(id) => {
-                run.state.clear_timer(id);
-                let next =
-                    run.state.extra(id).progress.map(|progress| progress.next(scope.now(), &scope.world().time_zone));
-                run.state.set_timer(id, next.unwrap_or(NEVER));
-                run.succeed(id, run.state[id].tags.clone(), false);
-            }
-            _ => {
-                let tags = std::mem::take(&mut run.state[id].tags);
-                run.succeed(id, tags, true);
+        while let Some((_, age, id)) = run.state.first_timer().filter(|(due, ..)| *due <= scope.now()) {
+            scope.world().note_tie(|| crate::world::Tie::Age(age));
+            run.fire(id);
+            if !self.gives_batches() || run.state.size() > scope.world().limits.partial_matches {
+                break;
             }
         }
         run.finish(before);
@@ -284,6 +272,28 @@ impl<'a> Run<'a> {
             () => "a partial match advanced at {}",
         };
         self.scope.with(tags).inner(std::slice::from_ref(event)).trace(what, step.span);
+    }
+
+    #[inline]
+    fn fire(&mut self, id: NodeId) {
+        let scope = self.scope;
+        if scope.world().is_tracing() {
+            self.trace_timer(id);
+        }
+        match &self.step(id).kind {
+            Kind::Within(..) => self.fail(id, true),
+            Kind::Timer(Timer::Schedule(_)) if self.stays(id) => {
+                self.state.clear_timer(id);
+                let next =
+                    self.state.extra(id).progress.map(|progress| progress.next(scope.now(), &scope.world().time_zone));
+                self.state.set_timer(id, next.unwrap_or(NEVER));
+                self.succeed(id, self.state[id].tags.clone(), false);
+            }
+            _ => {
+                let tags = std::mem::take(&mut self.state[id].tags);
+                self.succeed(id, tags, true);
+            }
+        }
     }
 
     fn accept(&mut self, id: NodeId, event: &Row) {
@@ -515,11 +525,10 @@ impl<'a> Run<'a> {
         }
         if plan.discard_partials {
             let is_used = |row: &Row| used.contains(&row.origin().identity());
-            let holds_used = |id: &NodeId| {
-                self.state[*id].tags.iter().any(is_used) || plan.events(&self.state[*id].tags).iter().any(is_used)
-            };
+            let has_used = |tags: &Tags| tags.iter().any(is_used) || plan.events(tags).iter().any(is_used);
+            // Parents are older than their children, so an `every` is gone before it could start one again.
             let stale: Vec<_> =
-                self.state.leaves().into_iter().filter(holds_used).map(|id| (id, self.state[id].sequence)).collect();
+                self.state.holding(has_used).into_iter().map(|id| (id, self.state[id].sequence)).collect();
             for (id, sequence) in stale {
                 if self.is_alive(id, sequence) {
                     self.fail(id, true);

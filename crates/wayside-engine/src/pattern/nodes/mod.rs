@@ -256,9 +256,11 @@ impl PatternState {
         all
     }
 
-    /// The nodes that wait for an event or a time, the oldest first.
-    pub(super) fn leaves(&self) -> Vec<NodeId> {
-        self.all().into_iter().filter(|id| self[*id].first_child == NONE && self[*id].parent != NONE).collect()
+    /// The nodes below the roots that hold such tags, as their own or from a child's match; the oldest first.
+    pub(super) fn holding(&self, test: impl Fn(&Tags) -> bool) -> Vec<NodeId> {
+        let remembers = |id| self.extras.get(id).is_some_and(|extra| extra.matches.iter().flatten().any(&test));
+        let all = self.all();
+        all.iter().filter(|&id| self[*id].parent != NONE && (test(&self[*id].tags) || remembers(id))).copied().collect()
     }
 
     pub(super) fn set_timer(&mut self, id: NodeId, due: i64) {

@@ -81,6 +81,8 @@ impl Judge<'_> {
         let is_alone = select.from.len() == 1 && select.from[0].windows.is_empty() && select.match_recognize.is_none();
         refuse(!is_alone, "the matches of its pattern go on into a window or a join")?;
         let pattern::Atoms { streams, links, is_timed } = pattern::atoms(&clause.root, self.catalog)?;
+        let judges_together = clause.discard_partials || clause.suppress_overlapping;
+        refuse(is_timed && judges_together, "its annotation judges what the timers of all keys match at one instant")?;
         Ok(Demands { streams, links, is_stateful: true, is_timed, has_own_timers: is_timed, ..Demands::default() })
     }
 
