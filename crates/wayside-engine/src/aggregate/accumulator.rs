@@ -41,6 +41,8 @@ pub enum Function {
     /// The row with the lowest or highest key so far.
     BestEver {
         highest: bool,
+        /// Whether any row beats one whose only sort value is null, as in Esper's `minbyever` but not its `minby`.
+        null_yields: bool,
     },
     /// Arrivals within this many milliseconds.
     RateOver(i64),
@@ -250,10 +252,10 @@ impl Accumulator {
                     ranked.remove(&key);
                 }
             }
-            (Accumulator::Best(best), Function::BestEver { highest }) if entering => {
+            (Accumulator::Best(best), Function::BestEver { highest, null_yields }) if entering => {
                 let key = plan.order.get(scope);
                 let beats = |best: &SortKey| {
-                    matches!(&best[..], [only] if only.value.is_null())
+                    matches!(&best[..], [only] if null_yields && only.value.is_null())
                         || if highest { key > *best } else { key < *best }
                 };
                 if best.as_ref().is_none_or(|(best, _)| beats(best)) {

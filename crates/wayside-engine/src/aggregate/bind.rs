@@ -542,7 +542,7 @@ impl Binder<'_> {
             )
         } else if name.ends_with("ever") || removal == Removal::Never {
             (
-                Function::BestEver { highest },
+                Function::BestEver { highest, null_yields: name.ends_with("ever") },
                 none,
                 event,
                 reads!(Value, Best(Some((_, row))), _ => Some(row.clone().into())),

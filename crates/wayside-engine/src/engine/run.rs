@@ -27,7 +27,7 @@ impl Instance {
         subqueries.fold(plan.body.due(&self.state, scope), i64::min)
     }
 
-    /// Subqueries see an input before the rest of the statement does. `env` has no subqueries yet.
+    /// Subqueries see an input before the rest of the statement does, but for some timers. `env` has no subqueries yet.
     fn handle(
         &mut self,
         plan: &Plan,
@@ -37,16 +37,15 @@ impl Instance {
         effects: &mut Effects,
     ) {
         let env = Env { world, partition, context: &self.context, parameters, subqueries: &[] };
-        for (at, subquery) in plan.subqueries.iter().enumerate() {
+        let is_timer = matches!(input, Input::Timer);
+        let waits = is_timer && plan.body.precedes_subqueries(&self.state, &Scope::new(&env, &[]));
+        for (at, subquery) in plan.subqueries.iter().enumerate().filter(|_| !waits) {
             let (inner, own) = self.subqueries.split_at_mut(at);
             subquery.handle(&mut own[0], input, &Scope::new(&Env { subqueries: inner, ..env }, &[]));
         }
         let env = Env { subqueries: &self.subqueries, ..env };
         let scope = Scope::new(&env, &[]);
-        if plan.subqueries.is_empty()
-            || !matches!(input, Input::Timer)
-            || plan.body.due(&self.state, &scope) <= world.now
-        {
+        if plan.subqueries.is_empty() || !is_timer || plan.body.due(&self.state, &scope) <= world.now {
             plan.body.handle(&mut self.state, input, &scope, effects);
         }
     }

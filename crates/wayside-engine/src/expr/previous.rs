@@ -47,6 +47,11 @@ impl Binder<'_> {
         let (ty, value, order) = (value.ty.clone(), value.value(), window.traits().order);
         let read = move |scope: &Scope, row: &Row| scope.replacing(stream, row, |scope| value.value(scope));
         let is_in_aggregate = self.is_in_aggregate;
+        // For `prior`, a batch may have passed on a copy of its row.
+        let is_same = move |row: &Row, own: &Row| match order {
+            Order::Batch => row.origin().identity() == own.origin().identity(),
+            _ => row.identity() == own.identity(),
+        };
         // The window's rows as `prev` counts them: the newest or, in a sorted window, the best first.
         let rows = move |scope: &Scope, use_rows: &mut dyn FnMut(crate::data::Rows) -> Option<Value>| {
             if scope.group.is_some_and(|group| group.leaving) {
@@ -55,7 +60,7 @@ impl Binder<'_> {
             let (state, own) = (scope.sources.get(stream)?.window.as_ref()?, scope.rows.get(stream)?);
             let history = || window.history(state, &scope.of(own));
             // An aggregate evaluates a leaving row too. As in Esper, that has no predecessors, so nothing is taken out.
-            if is_in_aggregate && !history().rev().any(|row| row.identity() == own.identity()) {
+            if is_in_aggregate && !history().rev().any(|row| is_same(row, own)) {
                 return None;
             }
             use_rows(if order == Order::Sorted { history() } else { Box::new(history().rev()) })
@@ -65,8 +70,7 @@ impl Binder<'_> {
             "prev" => Expr::of_value(ty, move |scope| {
                 rows(scope, &mut |rows| {
                     // In a batch, `prev` counts from the row at hand.
-                    let own = scope.rows[stream].identity();
-                    let mut rows = rows.skip_while(|row| order == Order::Batch && row.identity() != own);
+                    let mut rows = rows.skip_while(|row| order == Order::Batch && !is_same(row, &scope.rows[stream]));
                     Some(read(scope, rows.nth(at(scope)?)?))
                 })
             }),

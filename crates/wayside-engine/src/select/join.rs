@@ -282,6 +282,12 @@ impl JoinPlan {
     ) {
         for ((source, state), side) in sources.iter().zip(states).zip(&mut *sides) {
             source.feed(state, input, scope, &mut side.change);
+            // As in Esper, what the timers of all keys give at one instant is one change of the join.
+            if source.has_late_timers && matches!(input, Input::Timer) && source.keeps_events() {
+                while state.pattern.is_none() && state.due() <= scope.now() && !scope.world().has_failed() {
+                    source.feed(state, input, scope, &mut side.change);
+                }
+            }
         }
         if !self.is_unidirectional() && (self.gives_old || scope.world().is_tracing()) {
             Search { plan: self, sides, scope }.join(|change| &change.old, &mut out.old);

@@ -132,7 +132,7 @@ impl SelectPlan {
         if let Some(into_table) = &self.into_table {
             into_table.apply(delta, self.sources.len(), scope);
         }
-        if self.join.as_ref().is_some_and(|join| join.is_unidirectional()) {
+        if self.is_unidirectional() {
             *aggregation = self.result.aggregation.start();
         }
         match (&self.output, output) {
@@ -216,6 +216,17 @@ impl SelectPlan {
             delta.clear();
         }
         effects.scratch = Some(scratch);
+    }
+
+    #[inline]
+    fn is_unidirectional(&self) -> bool {
+        self.join.as_ref().is_some_and(|join| join.is_unidirectional())
+    }
+
+    /// Whether a window is due whose timer fires before the statement's others.
+    fn expires_first(&self, state: &SelectState, scope: &Scope) -> bool {
+        let is_due = state.sources[0].window.as_ref().is_some_and(|window| window.due() <= scope.now());
+        is_due && self.join.is_none() && !self.sources[0].has_late_timers
     }
 
     /// Whether `order by` sorts all that one event or instant brings about, which is then a single change.
@@ -306,10 +317,11 @@ impl Body for SelectPlan {
             Input::Event([.., hit]) if self.direct == Some(hit.port) && !scope.world().is_tracing() => {
                 return self.pass_on(&scope.of(&hit.row), effects);
             }
-            // At one instant, rows leave a window before the output goes out; in a join, as in Esper, after it.
+            // At one instant, rows leave a window before the output goes out. As in Esper, the timers of a join, a
+            // `#groupwin` or a pattern fire after it.
             Input::Timer
                 if state.output.as_ref().is_some_and(|output| output.due() <= scope.now())
-                    && (self.join.is_some() || self.sources_due(state) > scope.now()) =>
+                    && !self.expires_first(state, scope) =>
             {
                 return self.with_flow(state, scope, effects, OutputPlan::on_timer);
             }
@@ -350,6 +362,11 @@ impl Body for SelectPlan {
             return NEVER;
         }
         self.sources_due(state).min(state.output.as_ref().map_or(NEVER, |output| output.due()))
+    }
+
+    /// As in Esper, a row that leaves its window still sees what leaves a subquery at that instant.
+    fn precedes_subqueries(&self, state: &SelectState, scope: &Scope) -> bool {
+        self.expires_first(state, scope)
     }
 
     fn watches_variables(&self) -> bool {

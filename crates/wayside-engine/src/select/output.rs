@@ -1,18 +1,18 @@
 //! The `output` clause: which rows are held back, and which of them go out when the [`Rate`] allows.
 
 use smallvec::SmallVec;
-use wayside_epl::ast::{self, OutputMode, OutputRate};
+use wayside_epl::ast::{self, OutputMode, OutputRate, Streams};
 use wayside_event::Row;
 
 use super::join::Side;
 use super::rate::{Meter, Rate, When};
 use super::result::{Candidate, Item};
-use super::{Batch, ResultPlan, SelectPlan, SourceState};
-use crate::aggregate::Aggregation;
+use super::{Batch, Delivery, ResultPlan, SelectPlan, SourceState};
+use crate::aggregate::{Aggregation, Function};
 use crate::data::key::KeyBuf;
 use crate::data::persist::record;
 use crate::data::{Delta, Keyed};
-use crate::expr::{Binder, Checked, Frame, Scope};
+use crate::expr::{Binder, Checked, Frame, Group, Scope};
 use crate::statement::Effects;
 use crate::time::NEVER;
 
@@ -21,6 +21,8 @@ use crate::time::NEVER;
 pub(super) enum Keeps {
     /// The changes, which are only aggregated and selected when they go out.
     Changes,
+    /// The rows of those changes, for aggregates that read the clock when a row enters.
+    Rows,
     /// The last row of each group, in and out.
     LastRows,
     /// Which groups changed, and their rows from before that; with `all`, every group there has been.
@@ -37,6 +39,7 @@ pub(super) enum Keeps {
 
 pub struct OutputPlan {
     pub span: wayside_epl::Span,
+    mode: OutputMode,
     pub(super) keeps: Keeps,
     /// The warm-up, during which nothing goes out.
     after: Option<Rate>,
@@ -146,14 +149,20 @@ impl OutputPlan {
         }
         match self.keeps {
             Keeps::Changes => state.changes.push(delta.clone()),
+            Keeps::Rows => result.produce(flow.aggregation, delta, scope, &mut state.rows),
             Keeps::Snapshot => result.visit(flow.aggregation, delta, scope, |_| {}),
             Keeps::First => {
                 result.produce(flow.aggregation, delta, scope, flow.batch);
+                // A row that goes nowhere neither starts the interval nor uses it up.
+                let Delivery { streams, insert } = &flow.select.delivery;
+                let hides_new = *streams == Streams::Remove && insert.is_none();
+                if hides_new {
+                    flow.batch.new.clear();
+                }
                 // Events are counted from the first row on.
                 let counts_events = matches!(self.rate, Some(Rate::Events(_)));
-                if flow.batch.is_empty()
-                    && if counts_events { !state.has_given_first } else { !result.having.is_true() }
-                {
+                let is_idle = hides_new || !result.having.is_true() || (delta.new.is_empty() && delta.old.is_empty());
+                if flow.batch.is_empty() && if counts_events { !state.has_given_first } else { is_idle } {
                     return;
                 }
                 if !flow.batch.is_empty() && !std::mem::replace(&mut state.has_given_first, true) {
@@ -166,23 +175,28 @@ impl OutputPlan {
         }
         state.meter.count(delta.new.len() / result.width, delta.old.len() / result.width);
         match &self.rate {
-            Some(rate) if rate.is_reached(&mut state.meter, scope) => self.flush(state, flow),
-            None if self.terminated.is_none() => self.flush(state, flow),
+            Some(rate) if rate.is_reached(&mut state.meter, scope) => self.flush(state, &delta.new, flow),
+            None if self.terminated.is_none() => self.flush(state, &delta.new, flow),
             _ => {}
         }
     }
 
     fn hold(&self, state: &mut OutputState, delta: &Delta, flow: &mut Flow) {
-        let result = &*flow.select.result;
+        let (result, is_unidirectional) = (&*flow.select.result, flow.select.is_unidirectional());
+        // Where `having` refuses a group's first leaving row, Esper takes a later one in these statements only.
+        let is_all_or_rollup = self.mode == OutputMode::All || result.aggregation.levels.len() > 1;
+        let tries_again = !result.is_grouped() || (is_all_or_rollup && result.order.0.is_empty());
         let mut left = Keyed::<bool>::default();
         result.visit(flow.aggregation, delta, flow.scope, |candidate| {
             let item = || (result.wants_old || !candidate.leaving).then(|| result.item(candidate.scope)).flatten();
             let held = state.held(&candidate, self.keeps == Keeps::LastRows);
             let is_first = !std::mem::replace(&mut held.changed, true);
+            // The aggregates of a unidirectional join are gone with its next event.
+            if is_unidirectional && !candidate.leaving && self.keeps != Keeps::LastRows {
+                held.new = item();
+            }
             match (self.keeps, candidate.leaving) {
-                (Keeps::Groups { .. }, true) if is_first || (held.old.is_none() && !result.is_grouped()) => {
-                    held.old = item()
-                }
+                (Keeps::Groups { .. }, true) if is_first || (held.old.is_none() && tries_again) => held.old = item(),
                 (Keeps::Groups { .. }, _) => {}
                 (Keeps::LastRows, leaving) => {
                     if let Some(item) = item() {
@@ -202,7 +216,7 @@ impl OutputPlan {
                 (_, true) => {
                     // A group that loses rows shows its latest tuple again, with the new aggregates.
                     if !std::mem::replace(left.entry(candidate.key()), true) {
-                        let group = candidate.scope.group.map(|group| crate::expr::Group { leaving: false, ..*group });
+                        let group = candidate.scope.group.map(|group| Group { leaving: false, ..*group });
                         let again =
                             result.item(&Scope { rows: &held.tuple, group: group.as_ref(), ..*candidate.scope });
                         state.rows.push(again, false);
@@ -215,24 +229,35 @@ impl OutputPlan {
 
     fn first_by_group(&self, state: &mut OutputState, delta: &Delta, flow: &mut Flow) {
         let (result, Some(rate)) = (&*flow.select.result, &self.rate) else { return };
+        let counts_tuples = result.per_group && matches!(rate, Rate::Events(_) | Rate::When(_));
+        if counts_tuples && result.having.is_true() && delta.new.len() + delta.old.len() > result.width {
+            return self.first_by_tuple(state, rate, delta, flow);
+        }
         result.visit(flow.aggregation, delta, flow.scope, |candidate| {
             if result.per_group && candidate.leaving {
                 return state.held(&candidate, false).old = result.item(candidate.scope);
             }
             let (item, held) = (result.item(candidate.scope), state.held(&candidate, false));
-            let old = held.old.take();
-            let own = |tuples: &[Row]| {
+            let (mut old, mut opens) = (held.old.take(), false);
+            if item.is_none() {
+                return;
+            }
+            let mut ask = |leaving| opens |= rate.opens(held.meter.get_or_insert_default(), leaving, flow.scope);
+            if counts_tuples {
                 let (key, mut buffer) = (&result.aggregation.levels[candidate.level].key, KeyBuf::new());
-                tuples
-                    .chunks(result.width)
-                    .filter(|rows| key.get(&flow.scope.with(rows), &mut buffer) == candidate.key())
-                    .count()
-            };
-            let counts = match rate {
-                Rate::Events(_) | Rate::When(_) if result.per_group => (own(&delta.new), own(&delta.old)),
-                _ => ((!candidate.leaving).into(), candidate.leaving.into()),
-            };
-            if item.is_some() && rate.opens(held.meter.get_or_insert_default(), counts, flow.scope) {
+                delta.each(result.width, |rows, leaving| {
+                    if key.get(&flow.scope.with(rows), &mut buffer) == candidate.key() {
+                        ask(leaving);
+                    }
+                });
+            } else {
+                ask(candidate.leaving);
+            }
+            if opens {
+                // With `having`, Esper reads the leaving row after the change too.
+                if result.per_group && result.wants_old && !result.having.is_true() {
+                    old = result.item(candidate.scope);
+                }
                 flow.batch.push(item, false);
                 flow.batch.push(old, true);
             }
@@ -246,11 +271,41 @@ impl OutputPlan {
         flow.deliver();
     }
 
+    /// As in Esper, a group counts the tuples of a change one by one. Its leaving row is from just before the tuple
+    /// that completes the count, and its new row from after the last.
+    fn first_by_tuple(&self, state: &mut OutputState, rate: &Rate, delta: &Delta, flow: &mut Flow) {
+        let result = &*flow.select.result;
+        let mut touched = OutputState::default();
+        delta.each(result.width, |rows, leaving| {
+            let mut part = Delta::default();
+            if leaving { &mut part.old } else { &mut part.new }.extend_from_slice(rows);
+            result.visit(flow.aggregation, &part, flow.scope, |candidate| {
+                let own = touched.held(&candidate, false);
+                // The first tuple gives a row its place among those of other shards.
+                let item = result.item(&Scope { rows: &own.tuple, ..*candidate.scope });
+                if !candidate.leaving {
+                    let meter = state.held(&candidate, false).meter.get_or_insert_default();
+                    own.changed |= rate.opens(meter, leaving, flow.scope);
+                    own.new = item;
+                } else if !own.changed {
+                    own.old = item;
+                }
+            });
+        });
+        let mut opened: Vec<&Held> = touched.groups.values().filter(|own| own.changed).collect();
+        opened.sort_by_key(|own| own.level);
+        for own in opened {
+            flow.batch.push(own.new.clone(), false);
+            flow.batch.push(own.old.clone(), true);
+        }
+        flow.deliver();
+    }
+
     pub fn on_timer(&self, state: &mut OutputState, flow: &mut Flow) {
         if let Some(rate) = self.rate.as_ref().filter(|_| state.meter.due <= flow.scope.now()) {
             rate.schedule(&mut state.meter, flow.scope);
             flow.scope.world().note_tie(|| crate::world::Tie::Output);
-            self.flush(state, flow);
+            self.flush(state, &[], flow);
         }
     }
 
@@ -269,17 +324,18 @@ impl OutputPlan {
         let counts = state.meter.clone();
         if let Some(when) = &self.terminated {
             if when.fires(&mut state.meter, flow.scope) {
-                self.flush(state, flow);
+                self.flush(state, &[], flow);
             }
             when.then(&counts, flow.scope);
         }
         state.meter.due = NEVER;
     }
 
-    fn flush(&self, state: &mut OutputState, flow: &mut Flow) {
+    /// `entered` has the tuples of the change that sets this off.
+    fn flush(&self, state: &mut OutputState, entered: &[Row], flow: &mut Flow) {
         let Flow { select, scope, .. } = *flow;
         let result = &*select.result;
-        let is_single = result.per_group && !result.is_grouped();
+        let is_unchanged = state.changes.is_empty();
         let current = |level: usize, tuple: &[Row], leaving: bool| {
             (result.wants_old || !leaving)
                 .then(|| result.current(flow.aggregation, level, &scope.with(tuple), leaving))
@@ -287,19 +343,23 @@ impl OutputPlan {
         };
         match self.keeps {
             Keeps::First | Keeps::FirstByGroup => return state.has_given_first = false,
-            Keeps::Snapshot => result.snapshot(
-                flow.aggregation,
-                || select.contents(flow.sources, flow.sides, scope),
-                scope,
-                flow.batch,
-            ),
-            // A statement that gives one row for all events repeats it when nothing has changed.
-            _ if is_single && state.changes.is_empty() && state.groups.is_empty() => {
-                [true, false].into_iter().for_each(|leaving| flow.batch.push(current(0, &[], leaving), leaving));
+            Keeps::Snapshot => {
+                let contents = || {
+                    let mut tuples = select.contents(flow.sources, flow.sides, scope)?;
+                    if let [source] = &select.sources[..]
+                        && source.shows_released
+                        && source.keeps_events()
+                    {
+                        tuples.splice(..0, entered.iter().cloned());
+                    }
+                    Some(tuples)
+                };
+                result.snapshot(flow.aggregation, contents, scope, flow.batch);
             }
-            Keeps::Changes => {
+            Keeps::Changes | Keeps::Rows => {
+                std::mem::swap(flow.batch, &mut state.rows);
                 for delta in state.changes.drain(..) {
-                    if select.join.as_ref().is_some_and(|join| join.is_unidirectional()) {
+                    if select.is_unidirectional() {
                         *flow.aggregation = result.aggregation.start();
                     }
                     result.produce(flow.aggregation, &delta, scope, flow.batch);
@@ -313,6 +373,13 @@ impl OutputPlan {
                     let held = &mut state.groups[id];
                     let changed = std::mem::take(&mut held.changed);
                     let (new, old) = match keeps {
+                        Keeps::Groups { .. } if select.is_unidirectional() => {
+                            let again = held.new.clone().filter(|_| result.wants_old);
+                            (held.new.clone(), if changed { held.old.take() } else { again })
+                        }
+                        Keeps::RowsAndGroups if select.is_unidirectional() => {
+                            (held.new.clone().filter(|_| !changed), None)
+                        }
                         Keeps::Groups { .. } if changed => (current(held.level, &held.tuple, false), held.old.take()),
                         Keeps::Groups { .. } => {
                             (current(held.level, &held.tuple, false), current(held.level, &held.tuple, true))
@@ -337,12 +404,24 @@ impl OutputPlan {
                 }
             }
         }
+        // A statement that gives one row for all events repeats it when nothing has changed. As in Esper, `all` and
+        // `last` also do so in a stream that `having` has left empty.
+        let repeats = is_unchanged || matches!(self.mode, OutputMode::All | OutputMode::Last);
+        if result.per_group && !result.is_grouped() && self.keeps != Keeps::Snapshot && repeats {
+            for (is_empty, leaving) in [(flow.batch.old.is_empty(), true), (flow.batch.new.is_empty(), false)] {
+                if is_empty && (result.wants_old || !leaving) {
+                    flow.batch.push(result.current(flow.aggregation, 0, &scope.with(&[]), leaving), leaving);
+                }
+            }
+        }
         flow.deliver();
     }
 }
 
 impl Binder<'_> {
     pub(super) fn output(&mut self, syntax: &ast::Output, result: &ResultPlan) -> Checked<OutputPlan> {
+        let mut aggregates = result.aggregation.levels.iter().flat_map(|level| &level.aggregates);
+        let reads_clock = aggregates.any(|aggregate| matches!(aggregate.function, Function::RateOver(_)));
         let keeps = match (syntax.mode, result.is_grouped(), result.per_group) {
             (OutputMode::Snapshot, ..) => Keeps::Snapshot,
             (OutputMode::First, true, _) if syntax.rate.is_some() => Keeps::FirstByGroup,
@@ -351,6 +430,8 @@ impl Binder<'_> {
             (OutputMode::Last, _, false) => Keeps::LastRows,
             (OutputMode::All, true, true) => Keeps::Groups { all: true },
             (OutputMode::All, true, false) => Keeps::RowsAndGroups,
+            // In the other cases Esper too aggregates late, by the clock of the output.
+            (OutputMode::All, ..) if reads_clock && result.order.0.is_empty() => Keeps::Rows,
             (OutputMode::All | OutputMode::Default, ..) => Keeps::Changes,
         };
         if syntax.terminated.is_some() && self.context.is_none() {
@@ -369,6 +450,7 @@ impl Binder<'_> {
         };
         Ok(OutputPlan {
             span: syntax.span,
+            mode: syntax.mode,
             keeps,
             after,
             rate: syntax.rate.as_ref().map(|rate| self.rate(rate, syntax.span)).transpose()?,

@@ -121,9 +121,10 @@ impl Rate {
         }
     }
 
-    /// For `output first` by group, whose quiet time runs from the group's own last row: tells whether one may go out.
-    pub fn opens(&self, meter: &mut Meter, (new, old): (usize, usize), scope: &Scope) -> bool {
-        meter.count(new, old);
+    /// For `output first` by group, whose quiet time runs from the group's own last row: counts a tuple, and
+    /// tells whether one may go out.
+    pub fn opens(&self, meter: &mut Meter, leaving: bool, scope: &Scope) -> bool {
+        meter.count((!leaving).into(), leaving.into());
         let opens = match self {
             Rate::Period(_) | Rate::Crontab(_) => meter.origin.is_none() || scope.now() >= meter.due,
             Rate::Events(_) => meter.origin.is_none() || self.is_reached(meter, scope),

@@ -77,6 +77,8 @@ pub struct ResultPlan {
     pub width: usize,
     pub aggregation: AggregationPlan,
     pub per_group: bool,
+    /// As in its [`Feed`](super::Feed).
+    pub is_running: bool,
     /// Whether anything wants the remove stream.
     pub wants_old: bool,
     /// Whether the groups can be listed without the tuples.
@@ -194,7 +196,9 @@ impl ResultPlan {
         let mut ids = SmallVec::<[GroupId; 8]>::new();
         let mut touched = SmallVec::<[(usize, GroupId, &[Row]); 4]>::new();
         for (at, (level, groups)) in levels.iter().zip(&mut state.levels).enumerate() {
-            let forced = (tuples.is_empty() && level.key.is_empty()).then_some((&[][..], false));
+            // As in Esper, an empty batch gives a rollup no total.
+            let is_forced = tuples.is_empty() && level.key.is_empty() && !(self.is_running && self.is_grouped());
+            let forced = is_forced.then_some((&[][..], false));
             for &(rows, _) in tuples.iter().chain(&forced) {
                 let id = groups.find_or_start(level, &scope.with(rows));
                 ids.push(id);

@@ -201,6 +201,7 @@ impl Binder<'_> {
             width: self.frame().streams.len().max(1),
             aggregation,
             per_group,
+            is_running: feed.is_running,
             wants_old: feed.wants_old,
             lists_groups: tracks_arrivals || feed.removal == Removal::Never,
             having: having.bool(),

@@ -16,7 +16,7 @@ use crate::expr::{Binder, BoolFn, Checked, Expr, Frame, Scope, StreamName};
 use crate::pattern::{Match, PatternPlan, PatternState, Tags};
 use crate::store::StorePlan;
 use crate::time::NEVER;
-use crate::window::{Removal, WindowPlan, WindowState};
+use crate::window::{Order, Removal, Traits, WindowPlan, WindowState};
 
 /// What a statement can be told.
 pub enum Input<'a> {
@@ -56,6 +56,10 @@ pub struct SourcePlan {
     pub windows_span: Option<wayside_epl::Span>,
     /// Whether its window asks its condition again when a variable is set.
     pub watches_variables: bool,
+    /// Whether it has `#groupwin`. Esper makes a key's window with its first event, so its timers fire after the others.
+    pub(super) has_late_timers: bool,
+    /// Whether a snapshot that a batch sets off still shows that batch, as in Esper.
+    pub(super) shows_released: bool,
     /// The type of the rows that come out.
     pub schema: Rc<Schema>,
     /// How far `prior` looks back, and the type of the rows that carry their predecessors.
@@ -104,6 +108,8 @@ impl SourcePlan {
             window: None,
             windows_span: None,
             watches_variables: false,
+            has_late_timers: false,
+            shows_released: false,
             schema: schema.clone(),
             prior: None,
         }
@@ -152,6 +158,9 @@ impl SourcePlan {
                 }
             }
             (_, Input::Timer) if state.pattern.as_ref().is_none_or(|pattern| pattern.due() > scope.now()) => {
+                if self.prior.is_some() {
+                    return self.expire_carrying(state, scope, out);
+                }
                 if let (Some(window), Some(state)) = (&self.window, &mut state.window)
                     && state.due() <= scope.now()
                 {
@@ -233,16 +242,40 @@ impl SourcePlan {
             self.contained.as_ref().map_or_else(|| rows.to_vec(), |contained| contained.unpack(rows, scope))
         };
         let (mut new, mut old) = (unpack(new), unpack(old));
-        // After an operator that makes rows of its own, `prior` looks back on those.
-        if self.prior.is_some() && self.window.as_ref().is_some_and(|window| window.traits().derives) {
-            let mut derived = Delta::default();
-            self.pass(state, &new, &old, scope, &mut derived);
-            self.carry(state, &mut derived.new, &mut derived.old, true, scope);
-            out.new.append(&mut derived.new);
-            return out.old.append(&mut derived.old);
+        if self.prior.is_some() && self.carries_late() {
+            let mut change = Delta::default();
+            self.pass(state, &new, &old, scope, &mut change);
+            self.carry(state, &mut change.new, &mut change.old, true, scope);
+            return out.append(change);
         }
         self.carry(state, &mut new, &mut old, self.store().is_some(), scope);
         self.pass(state, &new, &old, scope, out);
+    }
+
+    /// Whether `prior` looks back on what the window gives, which is not what it is given: rows of its own making, or
+    /// batches that reorder or thin out the stream.
+    pub(super) fn carries_late(&self) -> bool {
+        let differs = |it: Traits| it.derives || (it.order == Order::Batch && it.removal != Removal::Fifo);
+        self.window.as_ref().is_some_and(|window| differs(window.traits()))
+    }
+
+    #[inline(never)]
+    fn expire_carrying(&self, state: &mut SourceState, scope: &Scope, out: &mut Delta) {
+        let mut change = Delta::default();
+        if let (Some(window), Some(state)) = (&self.window, &mut state.window)
+            && state.due() <= scope.now()
+        {
+            window.expire(state, scope, &mut change);
+        }
+        if self.carries_late() {
+            self.carry(state, &mut change.new, &mut change.old, true, scope);
+        }
+        out.append(change);
+    }
+
+    /// Whether its window gives the rows that it is given.
+    pub(super) fn keeps_events(&self) -> bool {
+        self.window.as_ref().is_some_and(|window| !window.traits().derives)
     }
 
     /// Replaces new rows by copies that carry their predecessors, and, if it `remembers` them, old rows by theirs.
@@ -376,6 +409,10 @@ impl Binder<'_> {
             );
         }
         (plan.window, plan.schema) = self.windows(&stream.windows, stream.union, alias, &plan.schema)?;
+        let names: Vec<String> = stream.windows.iter().map(|window| window.name.text.to_lowercase()).collect();
+        // A session enters and leaves at one instant, and must be seen to do both.
+        plan.has_late_timers = names.iter().any(|name| name == "groupwin") && !names.contains(&"session".into());
+        plan.shows_released = names.iter().any(|name| name.ends_with("_batch") && name != "ext_timed_batch");
         plan.watches_variables = std::mem::take(&mut self.has_watching_window);
         Ok(plan)
     }

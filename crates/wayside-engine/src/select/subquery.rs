@@ -1,7 +1,8 @@
 //! Subqueries.
 //!
-//! A subquery on a stream keeps its window's rows with indexes; one on a named window or table reads that store. One
-//! whose aggregates do not depend on the outer event keeps them up as its rows change, like any select.
+//! A subquery on a stream keeps its window's rows with indexes; one on a named window or table reads that store,
+//! unless it holds rows back in batches. One whose aggregates do not depend on the outer event keeps them up as its
+//! rows change, like any select.
 
 use std::rc::Rc;
 
@@ -28,6 +29,8 @@ pub struct SubqueryPlan {
     membership: Option<[Lookup; 2]>,
     pub(super) result: ResultPlan,
     pub(super) is_running: bool,
+    /// Whether it keeps the batch that a named window has released, where the store would show the open one.
+    follows_batches: bool,
 }
 
 pub struct SubqueryState {
@@ -46,6 +49,7 @@ impl SubqueryPlan {
     /// Whether it reads a store when asked, and keeps nothing.
     pub(super) fn is_direct(&self) -> bool {
         !self.is_running
+            && !self.follows_batches
             && self.source.store().is_some()
             && self.source.window.is_none()
             && self.source.contained.is_none()
@@ -59,7 +63,13 @@ impl SubqueryPlan {
             indexes,
             aggregation: self.result.aggregation.start(),
         };
-        self.handle(&mut state, &Input::Preload, scope);
+        match self.source.store().filter(|_| self.follows_batches) {
+            Some(store) => {
+                let released = Delta { new: store.given(scope), ..Delta::default() };
+                self.handle(&mut state, &Input::Change(store.slot.index, &released), scope);
+            }
+            None => self.handle(&mut state, &Input::Preload, scope),
+        }
         self.handle(&mut state, &Input::Start, scope);
         state
     }
@@ -210,6 +220,9 @@ impl Binder<'_> {
             .help("add one such as #lastevent, #unique(key) or #time(1 min)"));
         }
         let store = source.store().filter(|_| source.window.is_none() && source.contained.is_none()).cloned();
+        let is_live = !is_running && !self.is_on_demand;
+        let follows_batches = is_live && store.as_ref().is_some_and(|store| !store.is_indexable());
+        let store = store.filter(|_| !follows_batches);
         let lookup = self.lookup(&condition, 0, |reads| reads.streams == 0, store.as_deref());
         let is_plain = result.aggregation.levels.is_empty() && result.limit.is_none();
         let membership = member.zip(column).filter(|_| is_plain).map(|(member, column)| {
@@ -229,6 +242,7 @@ impl Binder<'_> {
             membership,
             result,
             is_running,
+            follows_batches,
         };
         if let Some(store) =
             plan.source.store().filter(|store| !plan.is_direct() && !self.consumes.contains(&store.slot))

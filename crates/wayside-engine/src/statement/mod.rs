@@ -64,6 +64,11 @@ pub trait Body: Any {
         NEVER
     }
 
+    /// Whether it has a timer due that fires before those of its subqueries.
+    fn precedes_subqueries(&self, _: &Self::State, _: &Scope) -> bool {
+        false
+    }
+
     /// Whether it wants [`Input::Variables`].
     fn watches_variables(&self) -> bool {
         false
@@ -149,6 +154,10 @@ impl<B: Body> Body for Erased<B> {
 
     fn due(&self, state: &BodyState, scope: &Scope) -> i64 {
         self.0.due(own(state), scope)
+    }
+
+    fn precedes_subqueries(&self, state: &BodyState, scope: &Scope) -> bool {
+        self.0.precedes_subqueries(own(state), scope)
     }
 
     fn watches_variables(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Several windows on one stream: their intersection, their union, and one feeding the next.
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use wayside_event::Row;
 
 use super::{Order, Removal, Traits, Window, WindowPlan, WindowState};
@@ -123,6 +124,34 @@ impl Intersection {
         }
         change.clear();
     }
+
+    /// Takes in one row where no part is a batch window. As in Esper, every part takes it before any follows another,
+    /// so the room that one makes does not save a row from the next.
+    fn slide(&self, states: &mut [WindowState], row: &[Row], change: &mut Delta, scope: &Scope, out: &mut Delta) {
+        let (mut evicted, mut is_taken) = (SmallVec::<[(usize, Row); 2]>::new(), true);
+        for &at in &self.order {
+            self.parts.0[at].update(&mut states[at], row, &[], scope, change);
+            is_taken = !change.new.is_empty();
+            let earlier = evicted.len();
+            for old in change.old.drain(..) {
+                if evicted[..earlier].iter().all(|(_, known)| known.identity() != old.identity()) {
+                    evicted.push((at, old));
+                }
+            }
+            change.clear();
+            if !is_taken {
+                self.withdraw(states, row, at, scope);
+                break;
+            }
+        }
+        for (at, old) in evicted {
+            self.withdraw(states, std::slice::from_ref(&old), at, scope);
+            out.old.push(old);
+        }
+        if is_taken {
+            out.new.extend_from_slice(row);
+        }
+    }
 }
 
 impl Window for Intersection {
@@ -144,6 +173,9 @@ impl Window for Intersection {
             self.parts.0[self.order[0]].update(&mut states[self.order[0]], &[], old, scope, &mut change);
             self.follow(states, self.order[0], &mut change, scope, out);
         }
+        if self.batch.is_none() {
+            return new.chunks(1).for_each(|row| self.slide(states, row, &mut change, scope, out));
+        }
         'rows: for row in new.chunks(1) {
             let mut evicted = false;
             for &at in &self.order {
@@ -157,9 +189,6 @@ impl Window for Intersection {
                 }
                 evicted = change.old.iter().any(|old| old.identity() == row[0].identity());
                 self.follow(states, at, &mut change, scope, out);
-            }
-            if self.batch.is_none() {
-                out.new.extend_from_slice(row);
             }
         }
     }

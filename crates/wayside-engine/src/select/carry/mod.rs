@@ -108,10 +108,6 @@ impl SelectPlan {
         self.sources.iter().zip(&syntax.from).map(|(plan, syntax)| Stream { plan, syntax, recognize }).collect()
     }
 
-    fn is_unidirectional(&self) -> bool {
-        self.join.as_ref().is_some_and(|join| join.is_unidirectional())
-    }
-
     /// Whether its streams hold every tuple until it leaves.
     fn holds_tuples(&self) -> bool {
         !self.is_unidirectional() && self.sources.iter().all(|source| source.removal() != Removal::Never)

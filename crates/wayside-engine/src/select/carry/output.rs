@@ -42,13 +42,13 @@ impl OutputRecipe {
     ) -> Option<OutputRecipe> {
         let (was, plan) = (old.0.output.as_ref()?.keeps, new.0.output.as_ref());
         let (old_syntax, syntax) = (old.1.output.as_ref()?, new.1.output.as_ref());
-        let has_results = matches!(was, Keeps::LastRows | Keeps::RowsAndGroups)
-            || (matches!(was, Keeps::Groups { .. }) && old.0.result.wants_old);
+        let has_results = matches!(was, Keeps::Rows | Keeps::LastRows | Keeps::RowsAndGroups)
+            || (matches!(was, Keeps::Groups { .. }) && (old.0.result.wants_old || old.0.is_unidirectional()));
         let has_groups = same.tuples && same.group_by;
         let holds = plan.is_some_and(|plan| plan.keeps == was)
             && (same.results || !has_results)
             && match was {
-                Keeps::Snapshot | Keeps::First => true,
+                Keeps::Snapshot | Keeps::First | Keeps::Rows => true,
                 // These changes have yet to reach the aggregates.
                 Keeps::Changes => same.tuples && (same.feed || new.0.result.aggregation.levels.is_empty()),
                 Keeps::FirstByGroup => {

@@ -109,8 +109,9 @@ impl SourceRecipe {
                     recognize.cloned(),
                 )
             };
-            // Rows of a named window that carry their predecessors are copies, and leave as such.
-            let has_same_rows = new.plan.store().is_none() || old.plan.prior.is_some() == new.plan.prior.is_some();
+            // Rows that are given their predecessors after the window are copies, and leave as such.
+            let are_copied = new.plan.store().is_some() || new.plan.carries_late();
+            let has_same_rows = !are_copied || old.plan.prior.is_some() == new.plan.prior.is_some();
             recipe.from = from;
             recipe.is_exact = recipe.keeps_rows && has_same_rows && edit.same(meaning(old), meaning(new));
             recipe.resizes = edit.resizes(&old.syntax.windows, &new.syntax.windows);
