@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
+from listed import is_listed
 from selects import Source, named, select
 from sequences import pattern, recognize
 from terms import SHAPE, Dice, aggregate, comparison, condition, filtered, period, sliding, window
@@ -44,8 +45,9 @@ def joins(d: Dice) -> list[str]:
     text, links = "", []
     for i, alias in enumerate(aliases):
         kind = "A" if d.odds(0.1) else alias.upper()
-        # Listed: null keys in an outer join.
-        kind = f"{kind}({key} is not null)" if style == "outer" else filtered(d, kind, 0.15)
+        # Listed: null keys in an outer join, and in a unidirectional inner one.
+        matches_nulls = style == "outer" or (style == "inner" and lone)
+        kind = f"{kind}({key} is not null)" if matches_nulls else filtered(d, kind, 0.15)
         part = f"{kind} {alias} unidirectional" if alias == lone else f"{kind}{window(d)} as {alias}"
         part = re.sub(r" retain-union( as \w)", r"\1 retain-union", part)
         other = d.choice(aliases[: i or 1])
@@ -75,7 +77,15 @@ def patterns(d: Dice) -> list[str]:
 
 def reader(d: Dice, store: str) -> str:
     """A statement on `A` with a subquery of `store`."""
-    link = d.pick("s.k = a.k", "s.k = a.k", f"s.n {comparison(d)} a.n", "s.k = a.k and s.x > a.n", condition(d, ["s."]))
+    # Listed: null keys, and a `where` that is null.
+    equal = "s.k = a.k and s.k is not null and a.k is not null"
+    link = d.pick(
+        equal,
+        equal,
+        f"s.n {comparison(d)} a.n and s.n is not null and a.n is not null",
+        f"{equal} and s.x > a.n and s.x is not null and a.n is not null",
+        f"coalesce({condition(d, ['s.'])}, false)",
+    )
     rest = re.sub(r" retain-union( as s)", r"\1 retain-union", f"from {store} as s{d.maybe(0.7, f' where {link}')}")
     test = d.pick(
         f"{d.maybe(0.4, 'not ')}exists (select * {rest})",
@@ -88,7 +98,7 @@ def reader(d: Dice, store: str) -> str:
         f"(select s.id {rest})",
         f"(select {aggregate(d, ['s.'], ordered=False, windowed=True)} {rest})",
         f"(select sum(s.n) {rest} having count(*) > 1)",
-        f"(select * {rest}).countOf(e => e.n > 1)",
+        f"coalesce((select * {rest}).countOf(e => e.n > 1), 0)",  # Listed: a method on a subquery without rows.
     )
     outer = f"from A{d.maybe(0.25, d.pick('#length(2)', '#time(2 sec)', '#length_batch(2)'))} as a"
     return f"@name('sub') select irstream a.id as id\n, {value} as c0\n{outer}\n{d.maybe(0.25, f'where {test}')}"
@@ -147,7 +157,8 @@ def tables(d: Dice) -> list[str]:
         ]
     held = d.maybe(0.8, window(d))
     choices = [("count(*)", "count(*)"), ("sum(int)", "sum(n)"), ("avg(double)", "avg(x)")]
-    choices += [("count(distinct int)", "count(distinct n)"), ("maxever(int)", "maxever(n)")]
+    # Listed: null in a table's `count(distinct)`.
+    choices += [("count(distinct int)", "count(distinct coalesce(n, 0))"), ("maxever(int)", "maxever(n)")]
     choices += [("min(int)", "min(n)")] if held else []
     (first, fed), (second, also_fed) = d.sample(choices, 2)
     key, keyed = "k string primary key, ", d.odds(0.8)
@@ -216,11 +227,11 @@ TOPICS: list[Callable[[Dice], list[str]]] = [
 ]
 
 
-def steps(d: Dice, kinds: list[str]) -> Iterator[str]:
+def steps(d: Dice, kinds: list[str], leaps: tuple[int, ...]) -> Iterator[str]:
     clock = 0
     for i in range(1, d.randint(12, 24)):
         if d.odds(0.45):
-            clock += d.pick(1, 499, 500, 500, 1000, 1000, 1000, 2000, 4000)
+            clock += d.choice(leaps)
             yield f"at {clock}"
         event = {"id": i, "k": d.choice("aaabbc"), "n": d.randint(0, 3), "x": d.pick(0.5, 1.5, 2.0, 4.0), "t": clock}
         event = {name: value for name, value in event.items() if name in ("id", "t") or d.odds(0.92)}
@@ -231,8 +242,12 @@ def steps(d: Dice, kinds: list[str]) -> Iterator[str]:
 def program(seed: int) -> list[str]:
     """The lines of a case, from `deploy` on."""
     d = Dice(seed)
-    module = "\n;\n".join(d.choice(TOPICS)(d))
+    topic = d.choice(TOPICS)
+    while is_listed(module := "\n;\n".join(topic(d))):
+        pass
     kinds = sorted(set(re.findall(r"\b[ABCM]\b", module)))
     schemas = [f"create schema {kind}({SHAPE});" for kind in kinds]
     lines = [f"    {' '.join(line.split())}" for line in [*schemas, *module.splitlines()] if line.strip()]
-    return ["deploy", *lines, *steps(d, [kind for kind in kinds if kind != "M"])]
+    # Listed: a match that is completed late in its `interval`. Here events come at its start, or after its end.
+    leaps = (1, 1, 5000) if "\ninterval " in module else (1, 499, 500, 500, 1000, 1000, 1000, 2000, 4000)
+    return ["deploy", *lines, *steps(d, [kind for kind in kinds if kind != "M"], leaps)]

@@ -74,13 +74,13 @@ def aggregate(d: Dice, scope: list[str], *, ordered: bool, windowed: bool, outer
     """`ordered` allows those that depend on the order of their input."""
     a, value = d.choice(scope), number(d, scope)
     only = d.maybe(0.15, f", filter: {condition(d, scope)}")
-    distinct = "" if outer else d.maybe(0.2, "distinct ")  # Listed: `distinct` over an outer join.
+    distinct = "" if outer else d.maybe(0.2, "distinct ")  # Listed: `distinct` and `avedev` over an outer join.
     options = [
         f"count(*{only})",
         f"count({distinct}{a}{d.pick('k', 'n')}{only})",
         f"sum({distinct}{value}{only})",
         f"{d.pick('min', 'max')}({d.pick(value, a + 'k')})",
-        f"{d.pick('avg', 'avg', 'median', 'stddev', 'avedev')}({distinct}{value}{only})",
+        f"{d.pick('avg', 'avg', 'median', 'stddev', 'avg' if outer else 'avedev')}({distinct}{value}{only})",
         d.pick(f"countever({a}id)", f"minever({value})", f"maxever({value})", f"sum({a}n, group_by: ())"),
     ]
     if ordered:
@@ -90,7 +90,10 @@ def aggregate(d: Dice, scope: list[str], *, ordered: bool, windowed: bool, outer
         ]
     if ordered and windowed:
         options.append(d.pick(f"window({a}id{only})", f"first({a}id, 1)", f"sorted({a}x desc)"))
-    return d.choice(options)
+    call = d.choice(options)
+    if call.startswith("stddev") and windowed:  # Listed: NaN in place of 0.
+        return f"(case when {call} >= 0 then {call} when {call} is not null then 0.0 end)"
+    return call
 
 
 def sliding(d: Dice) -> str:
@@ -106,7 +109,8 @@ def sliding(d: Dice) -> str:
         "#timetolive(t + id % 3 * 1000)",
         f"#time_order(t - id % 3 * 1000, {period(d)})",
         f"#sort({size}, {d.pick('n', 'x desc', 'k, n desc')})",
-        f"#rank(coalesce(k, 'c'), {size}, {d.pick('n', 'x desc')})",  # Esper fails on a null key.
+        # Esper fails on a null key. Listed: a null sort value.
+        f"#rank(coalesce(k, 'c'), {size}, {d.pick('coalesce(n, -1)', 'coalesce(x, 0) desc')})",
         f"#expr({d.pick('current_count <= 2', 'sum(n) < 5', 'newest_timestamp - oldest_timestamp < 2000')})",
     )
 
