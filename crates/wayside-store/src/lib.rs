@@ -189,6 +189,12 @@ impl Store {
         let (lock, path) = (lock(folder)?, folder.join(DATABASE));
         let db = Db::open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
         let format = db.format(&path)?;
+        // SQLite fills a last page that is cut short with zeros. After a crash, the WAL may still have that page.
+        let size = |path: &Path| fs::metadata(path).map_or(0, |file| file.len());
+        let page_bytes = db.number("pragma page_size", [])? as u64;
+        if !size(&path).is_multiple_of(page_bytes) && size(&folder.join(format!("{DATABASE}-wal"))) == 0 {
+            return Err(Error::Damaged(format!("{} is cut short", path.display())));
+        }
         let left_over = fs::read_dir(folder).map_err(failed(folder))?.flatten();
         let left_over = left_over.filter(|entry| entry.file_name().to_string_lossy().starts_with(COPY));
         left_over.for_each(|entry| _ = fs::remove_file(entry.path()));

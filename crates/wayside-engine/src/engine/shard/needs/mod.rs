@@ -191,7 +191,10 @@ impl Judge<'_> {
             .iter()
             .map(|path| path_name(&store.schema, path))
             .filter(|key| path_of(&store.schema, key).is_some());
-        let choices: Vec<Keys> = keys.map(|key| Keys::from([(store.schema.name.clone(), key)])).collect();
+        // A time or a count would spread the events less evenly than a name.
+        let mut keys: Vec<String> = keys.collect();
+        keys.sort_by_key(|key| path_of(&store.schema, key).is_some_and(|(_, ty)| *ty != wayside_event::Type::String));
+        let choices: Vec<Keys> = keys.into_iter().map(|key| Keys::from([(store.schema.name.clone(), key)])).collect();
         match choices.is_empty() {
             true => Err("the table has no text or integer in its primary key".into()),
             false => Ok(Split { choices, is_stateful: true, ..Split::default() }),
