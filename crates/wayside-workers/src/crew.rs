@@ -4,15 +4,15 @@
 //! of the later ones. Several batches are on their way at once, so that no worker waits for the caller or for another.
 
 use std::collections::{HashMap, VecDeque};
-use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
-use wayside_engine::shard::{Packer, Place, Returned, Router, Stage, Target, owner};
+use wayside_engine::shard::{Packer, Returned, Stage};
 use wayside_engine::{Engine, Fault, Inserted, Output, Row, Statement, StatementId, Usage};
 
-use crate::thread::{ALL, Encoder, Entry, Event, Job, Kind, Load, Worker};
+use crate::batch::{Batch, Plan, unpack};
+use crate::thread::{Encoder, Entry, Job, Kind, Worker};
 
 /// Enough to make the cost of waking a thread small, and few enough to stay in a processor's cache.
 const BATCH_EVENTS: u64 = 4096;
@@ -22,12 +22,9 @@ const BATCH_BYTES: usize = 4 << 20;
 const FLIGHTS: usize = 6;
 
 /// A batch also ends after some time on the engine's clock, so that the rows of a long gap never pile up. That time
-/// is halved when a batch gives more rows than this, and otherwise doubled.
+/// is doubled each time that it ends a batch, and cut when a batch gives more rows than this.
 const MANY_ROWS: usize = 50_000;
 const LEAST_SPAN_MS: i64 = 1000;
-
-/// Events without a key go to one worker so many at a time.
-const RUN: u64 = 64;
 
 /// Numbers start above all that an engine has counted by itself.
 const FIRST_NUMBER: u64 = 1 << 20;
@@ -44,9 +41,10 @@ pub enum Result<'a> {
     Inserted(Inserted),
 }
 
-struct Batch {
-    /// For each stage that it has not reached yet.
-    loads: Vec<Load>,
+/// A batch on its way.
+struct Flight {
+    batch: Batch,
+    until_ms: i64,
     stage: usize,
     /// Each with the position of its bytes.
     entries: Vec<(Entry, usize)>,
@@ -54,32 +52,22 @@ struct Batch {
     next_timer: Option<i64>,
 }
 
-impl Batch {
-    fn new(stages: usize) -> Batch {
-        let loads = (0..stages).map(|_| Load::default()).collect();
-        Batch { loads, stage: 0, entries: Vec::new(), bytes: Vec::new(), next_timer: None }
-    }
-}
-
 /// Threads that have an engine's state.
 pub struct Crew {
     stages: Arc<[Stage]>,
     workers: Vec<Worker>,
-    router: Router,
+    plan: Arc<Plan>,
     packer: Packer,
     statements: HashMap<StatementId, Rc<Statement>>,
     is_watched: bool,
     now_ms: i64,
-    /// The batch being collected: its events, their bytes, and when it began.
+    /// The batch being collected, and when it began.
     open: Batch,
-    count: u64,
-    size: usize,
     began_ms: i64,
     span_ms: i64,
-    flying: VecDeque<Batch>,
-    landed: VecDeque<Batch>,
-    /// How many events have been sent, have gone to each stage, and have been handled by each worker.
-    sent: u64,
+    flying: VecDeque<Flight>,
+    landed: VecDeque<Flight>,
+    /// How many events have gone to each stage, and have been handled by each worker.
     numbers: Vec<u64>,
     handled: Vec<u64>,
     next_timer: Option<i64>,
@@ -99,20 +87,18 @@ impl Crew {
             Some((Worker::start(index, stages.clone(), parts, encoder.clone())?, give))
         };
         let (workers, givers): (Vec<_>, Vec<_>) = (0..count).map(hire).collect::<Option<_>>()?;
+        let open = Batch::first(engine, &stages, count);
         let crew = Crew {
-            router: Router::new(engine, &stages),
+            plan: open.plan(),
             packer: Packer::new(engine),
             statements: engine.statements().map(|statement| (statement.id, statement.clone())).collect(),
             is_watched: engine.is_watched(),
             now_ms: engine.now(),
-            open: Batch::new(stages.len()),
-            count: 0,
-            size: 0,
+            open,
             began_ms: engine.now(),
             span_ms: LEAST_SPAN_MS,
             flying: VecDeque::new(),
             landed: VecDeque::new(),
-            sent: 0,
             numbers: vec![FIRST_NUMBER; stages.len()],
             handled: vec![0; count],
             next_timer: engine.next_timer(),
@@ -125,16 +111,10 @@ impl Crew {
             let own = parts
                 .iter_mut()
                 .enumerate()
-                .map(|(at, parts)| crew.hands(at).contains(&index).then(|| parts.next())?);
+                .map(|(at, parts)| crew.plan.hands[at].contains(&index).then(|| parts.next())?);
             let _ = give.send(own.collect());
         }
         Some(crew)
-    }
-
-    /// The workers that have a shard of this stage.
-    fn hands(&self, stage: usize) -> Range<usize> {
-        let count = self.workers.len();
-        if self.stages[stage].is_single() { stage % count..stage % count + 1 } else { 0..count }
     }
 
     /// How many events each worker has handled, as far as they have landed.
@@ -159,38 +139,32 @@ impl Crew {
 
     #[inline]
     fn send_as(&mut self, packed: &[u8], row: Option<&Row>) {
-        let mut loads = std::mem::take(&mut self.open.loads);
-        self.route(&mut loads, 0, &Place::of_event(self.now_ms, self.sent), packed, row);
-        (self.open.loads, self.sent, self.count, self.size) =
-            (loads, self.sent + 1, self.count + 1, self.size + packed.len());
-        if self.count >= BATCH_EVENTS || self.size >= BATCH_BYTES {
+        self.open.add(self.now_ms, packed, row, &mut self.packer);
+        if self.open.events >= BATCH_EVENTS || self.open.bytes >= BATCH_BYTES {
             self.span_ms = self.now_ms.saturating_sub(self.began_ms).saturating_mul(2).max(LEAST_SPAN_MS);
-            self.take_off();
+            self.close();
         }
     }
 
-    /// Adds an event to the loads of the stages that read it, from the `first` on.
-    #[inline]
-    fn route(&mut self, loads: &mut [Load], first: usize, place: &Place, packed: &[u8], row: Option<&Row>) {
-        let mut unpacked = None;
-        for (stage, load) in loads.iter_mut().enumerate().skip(first) {
-            let target = self.router.target_of_packed(stage, packed).unwrap_or_else(|| {
-                self.router.target(
-                    stage,
-                    row.unwrap_or_else(|| unpacked.get_or_insert_with(|| unpack(&mut self.packer, packed))),
-                )
-            });
-            let hands = self.hands(stage);
-            let worker = match target {
-                Target::None => continue,
-                Target::All => ALL,
-                Target::Key(hash) => (hands.start + owner(hash, hands.len())) as u32,
-                Target::Any => ((self.numbers[stage] + load.events.len() as u64) / RUN % hands.len() as u64) as u32,
-            };
-            let start = load.bytes.len();
-            load.bytes.extend_from_slice(packed);
-            load.events.push(Event { place: place.clone(), worker, packed: start..load.bytes.len() });
+    /// An empty batch, for another thread to fill.
+    pub fn batch(&self) -> Batch {
+        self.open.next()
+    }
+
+    /// Sends such a batch, whose events lie between now and this time, or as much of it as the clock may pass at once. If
+    /// it gives back the rest, the results should be taken first.
+    pub fn send_batch(&mut self, mut batch: Batch, until_ms: i64) -> Option<Batch> {
+        if self.open.events > 0 {
+            self.close();
         }
+        self.now_ms = until_ms.min(self.began_ms.saturating_add(self.span_ms)).max(self.now_ms);
+        if self.now_ms < until_ms {
+            self.span_ms = self.span_ms.saturating_mul(2);
+            self.take_off(batch.take_until(self.now_ms));
+            return Some(batch);
+        }
+        self.take_off(batch);
+        None
     }
 
     /// Moves the clock towards this time, and tells whether it is there. If not, the results should be taken first.
@@ -200,73 +174,83 @@ impl Crew {
         self.now_ms = self.now_ms.max(time_ms.min(end_ms));
         if time_ms > end_ms {
             self.span_ms = self.span_ms.saturating_mul(2);
-            self.take_off();
+            self.close();
         }
         time_ms <= end_ms
     }
 
     #[inline(never)]
-    fn take_off(&mut self) {
-        let mut batch = std::mem::replace(&mut self.open, Batch::new(self.stages.len()));
-        for (load, next) in batch.loads.iter_mut().zip(&mut self.open.loads) {
-            load.until_ms = self.now_ms;
-            next.events.reserve(load.events.len());
-            next.bytes.reserve(load.bytes.len());
-        }
+    fn close(&mut self) {
+        let next = self.open.next();
+        let batch = std::mem::replace(&mut self.open, next);
+        self.take_off(batch);
+    }
+
+    fn take_off(&mut self, batch: Batch) {
         // Without events, it is the rows of the last batch that must tell how far the next may go.
-        let flights = if self.count == 0 { 0 } else { FLIGHTS };
-        (self.count, self.size, self.began_ms) = (0, 0, self.now_ms);
-        self.fly(batch);
+        let flights = if batch.events == 0 { 0 } else { FLIGHTS };
+        self.began_ms = self.now_ms;
+        self.fly(Flight {
+            batch,
+            until_ms: self.now_ms,
+            stage: 0,
+            entries: Vec::new(),
+            bytes: Vec::new(),
+            next_timer: None,
+        });
         while self.flying.len() > flights {
             self.land();
         }
     }
 
-    fn fly(&mut self, mut batch: Batch) {
-        let (stage, mut load) = (batch.stage, std::mem::take(&mut batch.loads[batch.stage]));
+    fn fly(&mut self, mut flight: Flight) {
+        let (stage, until_ms) = (flight.stage, flight.until_ms);
+        let mut load = std::mem::take(&mut flight.batch.loads[stage]);
         if stage > 0 {
-            load.events.sort_by(|a, b| a.place.cmp(&b.place));
+            load.sort();
         }
-        load.number = self.numbers[stage];
-        self.numbers[stage] += load.events.len() as u64;
-        let load = Arc::new(load);
-        self.hands(stage).for_each(|worker| self.workers[worker].give(Job::Run(stage, load.clone())));
-        self.flying.push_back(batch);
+        let number = self.numbers[stage];
+        self.numbers[stage] += load.count;
+        for (worker, lane) in self.workers[self.plan.hands[stage].clone()].iter().zip(load.lanes) {
+            worker.give(Job::Run { stage, lane, number, until_ms });
+        }
+        self.flying.push_back(flight);
     }
 
     /// Waits for the stage that the oldest batch is in. Each worker answers in the order in which it was asked.
     fn land(&mut self) {
-        let Some(mut batch) = self.flying.pop_front() else { return };
-        for worker in self.hands(batch.stage) {
+        let Some(mut flight) = self.flying.pop_front() else { return };
+        for worker in self.plan.hands[flight.stage].clone() {
             let done = self.workers[worker].next_yield();
             self.handled[worker] += done.events;
-            batch.next_timer = batch.next_timer.into_iter().chain(done.next_timer).min();
+            flight.next_timer = flight.next_timer.into_iter().chain(done.next_timer).min();
             for entry in done.entries {
                 let is_inserted = matches!(entry.kind, Kind::Inserted);
                 if is_inserted {
-                    self.route(&mut batch.loads, batch.stage + 1, &entry.place, &done.bytes[entry.bytes.clone()], None);
+                    let packed = &done.bytes[entry.bytes.clone()];
+                    flight.batch.route(flight.stage + 1, &entry.place, packed, None, &mut self.packer);
                 }
                 if !is_inserted || self.is_watched {
-                    batch.entries.push((entry, batch.bytes.len()));
+                    flight.entries.push((entry, flight.bytes.len()));
                 }
             }
-            batch.bytes.push(done.bytes);
+            flight.bytes.push(done.bytes);
         }
-        batch.stage += 1;
-        if batch.stage < self.stages.len() {
-            return self.fly(batch);
+        flight.stage += 1;
+        if flight.stage < self.stages.len() {
+            return self.fly(flight);
         }
-        if batch.entries.len() > MANY_ROWS {
+        if flight.entries.len() > MANY_ROWS {
             self.span_ms = (self.span_ms / 4).max(LEAST_SPAN_MS);
         }
-        batch.entries.sort_by(|(a, _), (b, _)| a.place.cmp(&b.place));
-        self.next_timer = batch.next_timer;
-        self.landed.push_back(batch);
+        flight.entries.sort_by(|(a, _), (b, _)| a.place.cmp(&b.place));
+        self.next_timer = flight.next_timer;
+        self.landed.push_back(flight);
     }
 
     /// Whether nothing has happened since the last [`flush`](Crew::flush) but time in which no timer is due.
     fn is_idle(&self) -> bool {
-        self.count == 0
+        self.open.events == 0
             && self.flying.is_empty()
             && self.next_timer.is_none_or(|due_ms| due_ms > self.now_ms || self.began_ms == self.now_ms)
     }
@@ -284,7 +268,7 @@ impl Crew {
     }
 
     fn land_all(&mut self) {
-        self.take_off();
+        self.close();
         while !self.flying.is_empty() {
             self.land();
         }
@@ -362,9 +346,4 @@ impl Crew {
         engine.advance_to(self.now_ms);
         engine.gather(&self.stages, &self.returned()).expect("state is loaded by the program that saved it");
     }
-}
-
-#[inline]
-fn unpack(packer: &mut Packer, packed: &[u8]) -> Row {
-    packer.unpack(packed).expect("all shards have the same types")
 }

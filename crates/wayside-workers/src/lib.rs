@@ -21,10 +21,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod batch;
 mod crew;
 mod thread;
 mod workers;
 
+pub use batch::Batch;
 pub use crew::{Crew, Result};
 pub use thread::{Encode, Encoder};
 pub use workers::Workers;

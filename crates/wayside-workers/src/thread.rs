@@ -8,6 +8,8 @@ use std::thread::JoinHandle;
 use wayside_engine::shard::{Given, Packer, Part, Place, Returned, Shard, Stage};
 use wayside_engine::{Output, StatementId, Usage};
 
+use crate::batch::{Lane, unpack};
+
 /// As much as a main thread has, which the limit on nesting counts on.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -16,25 +18,6 @@ pub type Encode = Box<dyn FnMut(&Output, &mut Vec<u8>)>;
 
 /// Makes an [`Encode`] on each worker's thread.
 pub type Encoder = Arc<dyn Fn() -> Encode + Send + Sync>;
-
-/// Stands for every worker.
-pub const ALL: u32 = u32::MAX;
-
-pub struct Event {
-    pub place: Place,
-    pub worker: u32,
-    pub packed: Range<usize>,
-}
-
-/// The events of one batch for one stage.
-#[derive(Default)]
-pub struct Load {
-    pub events: Vec<Event>,
-    pub bytes: Vec<u8>,
-    /// That of the first event; the others follow.
-    pub number: u64,
-    pub until_ms: i64,
-}
 
 pub enum Kind {
     /// With whether it is removed.
@@ -51,7 +34,7 @@ pub struct Entry {
     pub bytes: Range<usize>,
 }
 
-/// What a shard has given for a load.
+/// What a shard has given for a lane.
 #[derive(Default)]
 pub struct Yield {
     pub entries: Vec<Entry>,
@@ -61,7 +44,13 @@ pub struct Yield {
 }
 
 pub enum Job {
-    Run(usize, Arc<Load>),
+    /// The number of a lane's event counts from `number`.
+    Run {
+        stage: usize,
+        lane: Lane,
+        number: u64,
+        until_ms: i64,
+    },
     /// By stage.
     Return(Sender<Vec<Option<Returned>>>),
     Usage(StatementId, Sender<Usage>),
@@ -91,9 +80,9 @@ impl Worker {
             let mut encode = encoder.map(|encoder| encoder());
             for job in inbox {
                 match job {
-                    Job::Run(stage, load) => {
-                        let (packer, shard) = shards[stage].as_mut().expect("a load goes to those with a shard");
-                        _ = outbox.send(run(shard, packer, &load, index as u32, &mut encode));
+                    Job::Run { stage, lane, number, until_ms } => {
+                        let (packer, shard) = shards[stage].as_mut().expect("a lane goes to those with a shard");
+                        _ = outbox.send(run(shard, packer, &lane, (number, until_ms), &mut encode));
                     }
                     Job::Return(answer) => {
                         _ = answer.send(shards.iter().map(|own| Some(own.as_ref()?.1.returned())).collect())
@@ -115,7 +104,7 @@ impl Worker {
         let _ = self.jobs.send(job);
     }
 
-    /// That of its oldest load. A panic on its thread goes on here.
+    /// That of its oldest lane. A panic on its thread goes on here.
     pub fn next_yield(&mut self) -> Yield {
         self.yields.recv().unwrap_or_else(|_| match self.thread.take().map(JoinHandle::join) {
             Some(Err(panic)) => std::panic::resume_unwind(panic),
@@ -124,16 +113,18 @@ impl Worker {
     }
 }
 
-fn run(shard: &mut Shard, packer: &mut Packer, load: &Load, worker: u32, encode: &mut Option<Encode>) -> Yield {
-    let mut done = Yield::default();
-    for (event, number) in load.events.iter().zip(load.number..) {
-        if event.worker == worker || event.worker == ALL {
-            let row = packer.unpack(&load.bytes[event.packed.clone()]).expect("all shards have the same types");
-            shard.take(&event.place, number, &row);
-            done.events += 1;
-        }
+fn run(
+    shard: &mut Shard,
+    packer: &mut Packer,
+    lane: &Lane,
+    (number, until_ms): (u64, i64),
+    encode: &mut Option<Encode>,
+) -> Yield {
+    let mut done = Yield { events: lane.events.len() as u64, ..Yield::default() };
+    for event in &lane.events {
+        shard.take(&event.place, number + event.number, &unpack(packer, &lane.bytes[event.packed.clone()]));
     }
-    shard.advance_to(load.until_ms);
+    shard.advance_to(until_ms);
     for (place, given) in shard.given() {
         let (start, out) = (done.bytes.len(), &mut done.bytes);
         let kind = match (given, &mut *encode) {

@@ -16,13 +16,14 @@ fn records(write: impl Fn(i64, i64, &str, &str) -> String) -> String {
         let bus = random.u32(..400);
         write(at, EIGHT + at / 20, &format!("bus-{bus}"), &format!("route-{}", bus % 9)) + "\n"
     };
-    (0..16_000).map(record).collect()
+    (0..32_000).map(record).collect()
 }
 
 fn json_lines() -> String {
     records(|at, time, bus, route| match at {
         7000 => "{\"@type\":\"Gps\",".into(),
         9000 => format!(r#"{{"@type":"Tap","@time":{time},"bus":"{bus}","ridrs":1}}"#),
+        28_000 => format!(r#"{{"@type":"Gps","@time":{},"bus":"late","route":"{route}"}}"#, time - 1),
         11_000 => format!(r#"{{"@type":"Door","@time":{time}}}"#),
         13_000 => format!(r#"{{"@type":"Gps","@time":{},"bus":"late","route":"{route}"}}"#, time - 100),
         _ => format!(

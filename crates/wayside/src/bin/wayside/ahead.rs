@@ -3,6 +3,8 @@
 //! The file is cut into pieces at line ends, and the threads take them in turn. The file's own reader stays the judge: it
 //! jumps over a piece only if it stands at its start, every line of it was one good event, and the thread concluded nothing
 //! that the reader has not. Any other piece it reads itself. So events, messages and line numbers are those of one reader.
+//!
+//! If the events go on just as they stand, the threads sort them for the workers too, and no thread sees all of them.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -11,9 +13,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, OnceLock};
 
 use wayside_engine::shard::{Packer, Types};
 use wayside_formats::{Binding, Input, Options, Reader};
+use wayside_workers::Batch;
 
 use crate::console::Console;
 use crate::order::Payload;
@@ -26,13 +30,23 @@ const READY: usize = 4;
 /// After so many pieces in a row that the reader had to read itself, the threads are not worth their time.
 const PATIENCE: u32 = 16;
 
+/// Those that decode one file.
 #[derive(Default)]
+pub struct Threads {
+    pub count: usize,
+    /// From when this is set, they make batches like it.
+    pub batch: Arc<OnceLock<Batch>>,
+}
+
 struct Piece {
     /// In the file.
     bytes: Range<u64>,
-    /// The time of each line's event, and where it ends in `packed`. Empty unless every line was one.
+    /// None unless every line was an event.
+    lines: u64,
+    /// The time of each, and where it ends in `packed`; or else all in a batch, with the first and the last time.
     events: Vec<(i64, u32)>,
     packed: Vec<u8>,
+    batch: Option<(Batch, i64, i64)>,
     lessons: BTreeSet<String>,
 }
 
@@ -87,19 +101,27 @@ pub struct Ahead {
 
 impl Ahead {
     /// `None` for a file that is small or packed.
-    pub fn start(path: &Path, size: u64, options: &Options, binding: &Binding, threads: usize) -> Option<Ahead> {
+    pub fn start(path: &Path, size: u64, options: &Options, binding: &Binding, threads: &Threads) -> Option<Ahead> {
+        let Threads { count: threads, ref batch } = *threads;
         let file = PlainFile::of(path).filter(|_| size > 2 * PIECE_BYTES)?;
         let start = |index: usize| {
             let (file, options, (pieces, ready)) = (file.clone(), options.clone(), sync_channel(READY));
             let (types, default_type) =
                 (Types::pack(&binding.types), binding.default_type.as_ref().map(|ty| ty.name.clone()));
-            let (time_columns, times) = (binding.time_columns.clone(), binding.times.clone());
+            let (time_columns, times, batch) = (binding.time_columns.clone(), binding.times.clone(), batch.clone());
             let work = move || {
                 let mut binding = Binding::default();
                 (binding.types, binding.time_columns, binding.times) = (types.unpack(), time_columns, times);
                 binding.default_type = binding.types.iter().find(|ty| Some(&ty.name) == default_type.as_ref()).cloned();
                 let starts = (PIECE_BYTES..size).step_by(PIECE_BYTES as usize).skip(index).step_by(threads);
-                decode(&file, &options, binding, starts.map(|start| start..size.min(start + PIECE_BYTES)), &pieces)
+                decode(
+                    &file,
+                    &options,
+                    binding,
+                    starts.map(|start| start..size.min(start + PIECE_BYTES)),
+                    &batch,
+                    &pieces,
+                )
             };
             std::thread::Builder::new().name(format!("decoder-{index}")).spawn(work).ok().map(|_| ready)
         };
@@ -109,15 +131,20 @@ impl Ahead {
 
     /// The time, the line and the contents of the next event, unless that is for the reader to read.
     #[inline]
-    pub fn next(&mut self, reader: &mut Reader, console: &Console) -> Option<(i64, u64, Payload)> {
-        let (time_ms, end) = self.events.next().or_else(|| self.jump(reader, console))?;
+    pub fn next(&mut self, reader: &mut Reader, horizon_ms: i64, console: &Console) -> Option<(i64, u64, Payload)> {
+        if self.events.len() == 0
+            && let Some((batch, first_ms, last_ms)) = self.jump(reader, horizon_ms, console)
+        {
+            return Some((first_ms, self.line, Payload::Batch(Box::new(batch), last_ms)));
+        }
+        let (time_ms, end) = self.events.next()?;
         self.line += 1;
         Some((time_ms, self.line, Payload::Packed(self.packed.clone(), std::mem::replace(&mut self.end, end)..end)))
     }
 
-    /// Takes the piece that the reader stands at, if it may, and gives its first event.
+    /// Takes the piece that the reader stands at, if it may. Gives its batch if it has one.
     #[inline(never)]
-    fn jump(&mut self, reader: &mut Reader, console: &Console) -> Option<(i64, u32)> {
+    fn jump(&mut self, reader: &mut Reader, horizon_ms: i64, console: &Console) -> Option<(Batch, i64, i64)> {
         if self.waiting.is_none() {
             // Whatever has ended a thread, the reader will come to it too.
             self.waiting = self.threads.get(self.received % self.threads.len().max(1))?.recv().ok();
@@ -127,17 +154,18 @@ impl Ahead {
             }
         }
         let start = self.file.in_text(self.waiting.as_ref()?.bytes.start);
-        let (offset, lines) = reader.position(start).filter(|(offset, _)| *offset >= start)?;
-        let Piece { bytes, events, packed, lessons } = self.waiting.take()?;
+        let (offset, line) = reader.position(start).filter(|(offset, _)| *offset >= start)?;
+        let Piece { bytes, lines, events, packed, batch, lessons } = self.waiting.take()?;
         self.refused += 1;
         console.advance((bytes.end - bytes.start) as usize);
-        if offset > start || events.is_empty() || !lessons.is_subset(&reader.lessons()) {
+        let is_late = batch.as_ref().is_some_and(|(_, first_ms, _)| *first_ms < horizon_ms);
+        if offset > start || lines == 0 || is_late || !lessons.is_subset(&reader.lessons()) {
             return None;
         }
-        reader.jump(self.file.from(bytes.end).ok()?, (self.file.in_text(bytes.end), lines + events.len() as u64));
+        reader.jump(self.file.from(bytes.end).ok()?, (self.file.in_text(bytes.end), line + lines));
         (self.events, self.packed, self.line, self.end, self.refused) =
-            (events.into_iter(), Rc::new(packed), lines, 0, 0);
-        self.events.next()
+            (events.into_iter(), Rc::new(packed), line, 0, 0);
+        batch
     }
 }
 
@@ -147,32 +175,40 @@ fn decode(
     options: &Options,
     binding: Binding,
     spans: impl Iterator<Item = Range<u64>>,
+    model: &OnceLock<Batch>,
     pieces: &SyncSender<Piece>,
 ) -> Option<()> {
     let (mut packer, path) = (Packer::of(&binding.types), file.path.clone());
     let mut reader = Input::of_file(move || File::open(&path), options).and_then(|input| input.bind(binding)).ok()?;
     // The start of the file settles its header and its time column.
     reader.by_ref().take(100).find(Result::is_ok)?.ok()?;
-    let mut sizes = (0, 0);
+    let (mut sizes, mut next_batch) = ((0, 0), None);
     for span in spans {
-        let (bytes, (events, packed)) = (file.line_start(span.start).ok()?..file.line_start(span.end).ok()?, sizes);
-        let mut piece =
-            Piece { events: Vec::with_capacity(events), packed: Vec::with_capacity(packed), bytes, ..Piece::default() };
+        let bytes = file.line_start(span.start).ok()?..file.line_start(span.end).ok()?;
         reader.position(0)?;
-        reader.jump(file.from(piece.bytes.start).ok()?.take(piece.bytes.end - piece.bytes.start), (0, 0));
-        let mut is_good = true;
+        reader.jump(file.from(bytes.start).ok()?.take(bytes.end - bytes.start), (0, 0));
+        let mut batch = next_batch.take().or_else(|| model.get().map(Batch::next));
+        let (mut events, mut packed) = (Vec::with_capacity(sizes.0), Vec::with_capacity(sizes.1));
+        let (mut is_good, mut count, mut first_ms, mut last_ms) = (true, 0, i64::MAX, i64::MIN);
         for event in reader.by_ref() {
-            is_good &= event.is_ok_and(|event| {
-                packer.pack(&event.row, &mut piece.packed);
-                piece.events.push((event.time_ms, piece.packed.len() as u32));
-                true
-            });
+            let Ok(event) = event else {
+                is_good = false;
+                continue;
+            };
+            packer.pack(&event.row, &mut packed);
+            if let Some(batch) = &mut batch {
+                batch.add(event.time_ms, &packed, Some(&event.row), &mut packer);
+                packed.clear();
+                is_good &= last_ms <= event.time_ms;
+            } else {
+                events.push((event.time_ms, packed.len() as u32));
+            }
+            (count, first_ms, last_ms) = (count + 1, first_ms.min(event.time_ms), event.time_ms);
         }
-        sizes = (piece.events.len() * 9 / 8, piece.packed.len() * 9 / 8);
-        if !is_good || reader.position(0)?.1 != piece.events.len() as u64 {
-            piece.events.clear();
-        }
-        pieces.send(Piece { lessons: reader.lessons(), ..piece }).ok()?;
+        (sizes, next_batch) = ((events.len() * 9 / 8, packed.len() * 9 / 8), batch.as_ref().map(Batch::next));
+        let lines = if is_good && reader.position(0)?.1 == count { count } else { 0 };
+        let batch = batch.map(|batch| (batch, first_ms, last_ms));
+        pieces.send(Piece { bytes, lines, events, packed, batch, lessons: reader.lessons() }).ok()?;
     }
     Some(())
 }

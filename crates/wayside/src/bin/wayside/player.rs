@@ -1,11 +1,11 @@
 //! Hands events to the engine or to its workers, and what they give to the console.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use wayside_engine::shard::{Hosting, Packer, Types};
 use wayside_engine::{Engine, Fault, Output};
 use wayside_formats::{Export, ExportFormat, Rfc3339};
-use wayside_workers::{Crew, Encode, Encoder};
+use wayside_workers::{Batch, Crew, Encode, Encoder};
 
 use crate::Stop;
 use crate::args::Run;
@@ -16,10 +16,17 @@ use crate::rules::Rules;
 /// So many events are played on one engine first. They settle the timers that count from the first event of any key.
 const FIRST_EVENTS: u64 = 2000;
 
+pub struct Staffing {
+    pub workers: usize,
+    pub format: Option<ExportFormat>,
+    /// Where to leave an empty batch, if the threads that decode may fill such.
+    pub batch: Option<Arc<OnceLock<Batch>>>,
+}
+
 pub struct Player<'a> {
     engine: Engine,
     packer: Packer,
-    workers: usize,
+    staffing: Staffing,
     encoder: Option<Encoder>,
     crew: Option<Crew>,
     events: u64,
@@ -47,7 +54,7 @@ impl<'a> Player<'a> {
         rules: &Rules,
         args: &Run,
         start_ms: i64,
-        (workers, format): (usize, Option<ExportFormat>),
+        staffing: Staffing,
         console: &'a Console,
     ) -> Result<Player<'a>, Stop> {
         let (mut engine, statements) = rules.start(start_ms)?;
@@ -58,9 +65,12 @@ impl<'a> Player<'a> {
             console.tell(&message(Level::Warning, "no statement prints its rows", Some(help)));
         }
         statements.iter().for_each(|statement| console.expect(&statement.name));
-        let encoder = format.filter(|_| workers > 1).and_then(|format| encoder(format, Types::pack(&rules.printed)));
+        let encoder = staffing
+            .format
+            .filter(|_| staffing.workers > 1)
+            .and_then(|format| encoder(format, Types::pack(&rules.printed)));
         let packer = Packer::of(engine.schemas());
-        let mut player = Player { engine, packer, workers, encoder, crew: None, events: 0, console };
+        let mut player = Player { engine, packer, staffing, encoder, crew: None, events: 0, console };
         player.drain()?;
         Ok(player)
     }
@@ -72,12 +82,21 @@ impl<'a> Player<'a> {
         match (&mut self.crew, event) {
             (Some(crew), Payload::Packed(bytes, at)) => crew.send_packed(&bytes[at.start as usize..at.end as usize]),
             (Some(crew), Payload::Row(row)) => crew.send(&*self.engine.as_own(&row).map_err(failed)?),
+            (Some(_), Payload::Batch(batch, last_ms)) => {
+                self.events += batch.events() - 1;
+                let mut rest = Some(*batch);
+                while let Some((crew, batch)) = self.crew.as_mut().zip(rest) {
+                    rest = crew.send_batch(batch, last_ms);
+                    self.drain()?;
+                }
+            }
             (None, event) => self.engine.send(&event.into_row(&mut self.packer)?).map_err(failed)?,
         }
         self.drain()?;
-        if self.events == FIRST_EVENTS && self.workers > 1 {
+        if self.events == FIRST_EVENTS && self.staffing.workers > 1 {
             let stages = self.engine.stages(Hosting::AtOnce, &[]);
-            self.crew = Crew::start(&mut self.engine, stages, self.workers, self.encoder.take());
+            self.crew = Crew::start(&mut self.engine, stages, self.staffing.workers, self.encoder.take());
+            self.crew.iter().zip(&self.staffing.batch).for_each(|(crew, model)| _ = model.set(crew.batch()));
         }
         Ok(())
     }

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Instant;
 
-use wayside_formats::{Export, ExportFormat, Rfc3339};
+use wayside_formats::{Export, Rfc3339};
 
 use crate::Stop;
+use crate::ahead::Threads;
 use crate::args::Run;
 use crate::console::{Console, Level, message};
 use crate::order::{self, Moment, Timeline};
-use crate::player::Player;
+use crate::player::{Player, Staffing};
 use crate::reading::help;
 use crate::rules::Rules;
 use crate::source::Source;
@@ -63,9 +64,12 @@ fn read_and_play(args: &Run, console: &Rc<Console>) -> Result<u64, Stop> {
         _ => 1,
     };
     let readers = if args.lateness.is_some() && sources.len() > MOST_READ_AHEAD { 1 } else { workers };
+    let readers = Threads { count: readers, ..Threads::default() };
+    let is_as_it_stands = sources.len() == 1 && args.lateness == Some(0) && until_ms.is_none();
+    let staffing = Staffing { workers, format, batch: is_as_it_stands.then(|| readers.batch.clone()) };
     let inputs = sources.into_iter().map(|source| {
         let binding = rules.binding(&source, &args.time)?;
-        source.events_on(readers, binding)
+        source.events_on(&readers, binding)
     });
     let mut timeline = match args.lateness {
         Some(lateness_ms) => order::stream(inputs, lateness_ms)?,
@@ -74,7 +78,7 @@ fn read_and_play(args: &Run, console: &Rc<Console>) -> Result<u64, Stop> {
     // Only now, so that an input that cannot be read leaves an earlier output as it is.
     let file = args.output.open(read.iter().map(PathBuf::as_path))?;
     console.direct(file, args.output.is_terminal(), format.map(|format| Export::of_events(format, &rules.printed)));
-    play(&rules, args, &mut timeline, until_ms, (workers, format), console)
+    play(&rules, args, &mut timeline, until_ms, staffing, console)
 }
 
 fn play(
@@ -82,14 +86,14 @@ fn play(
     args: &Run,
     timeline: &mut Timeline,
     until_ms: Option<i64>,
-    (workers, format): (usize, Option<ExportFormat>),
+    staffing: Staffing,
     console: &Console,
 ) -> Result<u64, Stop> {
     let warn = |text: &str| console.tell(&message(Level::Warning, text, None));
     let is_due = |moment: &Moment| until_ms.is_none_or(|until_ms| moment.time_ms <= until_ms);
     let mut next = timeline.find(|moment| !matches!(moment, Ok(Moment { event: None, .. }))).transpose()?;
     let mut player = match &next {
-        Some(first) if is_due(first) => Player::start(rules, args, first.time_ms, (workers, format), console)?,
+        Some(first) if is_due(first) => Player::start(rules, args, first.time_ms, staffing, console)?,
         Some(first) => {
             warn(&format!("nothing was played: the first event, at {}, is after --until", Rfc3339(first.time_ms)));
             return Ok(0);

@@ -10,7 +10,7 @@ use wayside_event::Schema;
 use wayside_formats::{Binding, Error, Event, Format, Input, Options, Reader, Survey, Times};
 
 use crate::Stop;
-use crate::ahead::Ahead;
+use crate::ahead::{Ahead, Threads};
 use crate::console::{Console, Level, Problem, message};
 use crate::order::Payload;
 use crate::reading::{Reading, help};
@@ -188,13 +188,13 @@ impl Source {
     }
 
     pub fn events(self, binding: Binding) -> Result<Events, Stop> {
-        self.events_on(1, binding)
+        self.events_on(&Threads::default(), binding)
     }
 
-    /// With several `threads`, those decode a large file ahead of its reader.
-    pub fn events_on(mut self, threads: usize, binding: Binding) -> Result<Events, Stop> {
+    /// With several threads, those decode a large file ahead of its reader.
+    pub fn events_on(mut self, threads: &Threads, binding: Binding) -> Result<Events, Stop> {
         let reader = self.open()?.bind(binding.clone()).map_err(|error| self.stop(&error))?;
-        let file = self.path().zip(self.size).filter(|_| threads > 1 && self.copy.is_none());
+        let file = self.path().zip(self.size).filter(|_| threads.count > 1 && self.copy.is_none());
         let ahead = file.and_then(|(path, size)| Ahead::start(path, size, &self.options, &binding, threads));
         let Source { name, size, console, .. } = self;
         Ok(Events { name, may_block: size.is_none(), types: binding.types, reader, ahead, started: false, console })
@@ -268,10 +268,11 @@ pub struct Events {
 }
 
 impl Events {
-    /// The time, the line and the contents of the next event, which may have been decoded on another thread.
+    /// The time, the line and the contents of the next event, which may have been decoded on another thread. An event from
+    /// before `horizon_ms` never comes in a batch.
     #[inline]
-    pub fn next_timed(&mut self) -> Result<Option<(i64, u64, Payload)>, Stop> {
-        match self.ahead.as_mut().and_then(|ahead| ahead.next(&mut self.reader, &self.console)) {
+    pub fn next_timed(&mut self, horizon_ms: i64) -> Result<Option<(i64, u64, Payload)>, Stop> {
+        match self.ahead.as_mut().and_then(|ahead| ahead.next(&mut self.reader, horizon_ms, &self.console)) {
             None => Ok(self.next()?.map(|event| (event.time_ms, event.line, Payload::Row(event.row)))),
             decoded => Ok(decoded),
         }

@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use wayside_engine::shard::Packer;
 use wayside_event::{Row, Type, Value};
+use wayside_workers::Batch;
 
 use self::merge::merge;
 use self::reorder::Reorder;
@@ -24,6 +25,8 @@ const LONG_EVENTS: u64 = 200_000;
 pub enum Payload {
     Row(Row),
     Packed(Rc<Vec<u8>>, Range<u32>),
+    /// Many events, already sorted for the workers, and the time of the last. The moment has that of the first.
+    Batch(Box<Batch>, i64),
 }
 
 impl Payload {
@@ -34,6 +37,7 @@ impl Payload {
             Payload::Packed(bytes, at) => packer
                 .unpack(&bytes[at.start as usize..at.end as usize])
                 .map_err(|error| Stop::failed(error.to_string())),
+            Payload::Batch(..) => unreachable!("only a crew asks for batches"),
         }
     }
 
@@ -42,6 +46,7 @@ impl Payload {
         match self {
             Payload::Row(row) => packer.pack(row, out),
             Payload::Packed(bytes, at) => out.extend_from_slice(&bytes[at.start as usize..at.end as usize]),
+            Payload::Batch(..) => unreachable!("batches are only made of a stream"),
         }
     }
 
@@ -49,6 +54,7 @@ impl Payload {
         match self {
             Payload::Row(row) => row_bytes(row),
             Payload::Packed(_, at) => at.len(),
+            Payload::Batch(..) => 0,
         }
     }
 }
@@ -78,7 +84,7 @@ pub fn sort(
     let mut spill = Spill::default();
     for events in inputs {
         let mut events = events?;
-        while let Some((time_ms, _, event)) = events.next_timed()? {
+        while let Some((time_ms, _, event)) = events.next_timed(i64::MIN)? {
             if held_bytes >= most_bytes {
                 held.sort_by_key(|(time_ms, _)| *time_ms);
                 spill.write_run(held.drain(..), &events.types)?;

@@ -42,11 +42,12 @@ impl Reorder {
             if self.events.may_block && self.given_ms < self.horizon_ms {
                 break (self.horizon_ms, None);
             }
-            match self.events.next_timed()? {
+            match self.events.next_timed(self.horizon_ms)? {
                 None => self.ended = true,
                 Some((time_ms, line, _)) if time_ms < self.horizon_ms => self.refuse(time_ms, line)?,
                 Some((time_ms, line, event)) => {
-                    self.horizon_ms = self.horizon_ms.max(time_ms.saturating_sub(self.lateness_ms));
+                    let newest_ms = if let Payload::Batch(_, last_ms) = event { last_ms } else { time_ms };
+                    self.horizon_ms = self.horizon_ms.max(newest_ms.saturating_sub(self.lateness_ms));
                     if self.lateness_ms == 0 {
                         break (time_ms, Some(event));
                     }

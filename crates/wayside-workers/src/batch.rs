@@ -1,0 +1,142 @@
+//! Batches of events, sorted by the stage and the worker that each goes to.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use wayside_engine::shard::{Packer, Place, Router, Stage, Target, owner};
+use wayside_engine::{Engine, Row};
+
+/// Events without a key go to one worker so many at a time.
+const RUN: u64 = 64;
+
+pub struct Event {
+    pub place: Place,
+    /// Its position among those of its stage.
+    pub number: u64,
+    pub packed: Range<usize>,
+}
+
+/// The events of a batch for one shard.
+#[derive(Default)]
+pub struct Lane {
+    pub events: Vec<Event>,
+    pub bytes: Vec<u8>,
+}
+
+impl Lane {
+    #[inline]
+    fn push(&mut self, place: &Place, number: u64, packed: &[u8]) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(packed);
+        self.events.push(Event { place: place.clone(), number, packed: start..self.bytes.len() });
+    }
+}
+
+/// The events of a batch for one stage.
+#[derive(Default)]
+pub struct Load {
+    pub lanes: Vec<Lane>,
+    /// Above the numbers of them all.
+    pub count: u64,
+}
+
+impl Load {
+    /// Puts the events that earlier stages have inserted in their places.
+    pub fn sort(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.events.sort_by(|a, b| a.place.cmp(&b.place)));
+        let mut all: Vec<&mut Event> = self.lanes.iter_mut().flat_map(|lane| &mut lane.events).collect();
+        all.sort_by(|a, b| a.place.cmp(&b.place));
+        self.count = all.len() as u64;
+        all.into_iter().zip(0..).for_each(|(event, number)| event.number = number);
+    }
+}
+
+/// Events in the order of their times, which any thread can collect for a [`Crew`](crate::Crew).
+pub struct Batch {
+    plan: Arc<Plan>,
+    pub(crate) loads: Vec<Load>,
+    /// How many events it has been given, also those that no stage reads, and their bytes.
+    pub(crate) events: u64,
+    pub(crate) bytes: usize,
+}
+
+/// Which worker gets which event.
+pub(crate) struct Plan {
+    router: Router,
+    /// By stage: the workers that have a shard of it.
+    pub hands: Vec<Range<usize>>,
+}
+
+impl Batch {
+    pub(crate) fn first(engine: &Engine, stages: &[Stage], count: usize) -> Batch {
+        let hands =
+            |(at, stage): (usize, &Stage)| if stage.is_single() { at % count..at % count + 1 } else { 0..count };
+        let plan = Plan { router: Router::new(engine, stages), hands: stages.iter().enumerate().map(hands).collect() };
+        let load = |hands: &Range<usize>| Load { lanes: hands.clone().map(|_| Lane::default()).collect(), count: 0 };
+        Batch { loads: plan.hands.iter().map(load).collect(), plan: Arc::new(plan), events: 0, bytes: 0 }
+    }
+
+    pub(crate) fn plan(&self) -> Arc<Plan> {
+        self.plan.clone()
+    }
+
+    /// An empty one for the same crew, with room for somewhat more than this has.
+    pub fn next(&self) -> Batch {
+        let lane = |lane: &Lane| Lane {
+            events: Vec::with_capacity(lane.events.len() * 9 / 8),
+            bytes: Vec::with_capacity(lane.bytes.len() * 9 / 8),
+        };
+        let loads = self.loads.iter().map(|load| Load { lanes: load.lanes.iter().map(lane).collect(), count: 0 });
+        Batch { plan: self.plan(), loads: loads.collect(), events: 0, bytes: 0 }
+    }
+
+    /// How many events it has been given.
+    pub fn events(&self) -> u64 {
+        self.events
+    }
+
+    /// Adds a packed event, which is not earlier than the last. The row saves unpacking it where its key is not plain.
+    #[inline]
+    pub fn add(&mut self, time_ms: i64, packed: &[u8], row: Option<&Row>, packer: &mut Packer) {
+        self.route(0, &Place::of_event(time_ms, self.events), packed, row, packer);
+        (self.events, self.bytes) = (self.events + 1, self.bytes + packed.len());
+    }
+
+    /// Adds an event to the loads of the stages that read it, from the `first` on.
+    #[inline]
+    pub(crate) fn route(&mut self, first: usize, place: &Place, packed: &[u8], row: Option<&Row>, packer: &mut Packer) {
+        let (router, mut unpacked) = (&self.plan.router, None);
+        for (stage, Load { lanes, count }) in self.loads.iter_mut().enumerate().skip(first) {
+            let target = router.target_of_packed(stage, packed).unwrap_or_else(|| {
+                router.target(stage, row.unwrap_or_else(|| unpacked.get_or_insert_with(|| unpack(packer, packed))))
+            });
+            let width = lanes.len();
+            match target {
+                Target::None => continue,
+                Target::All => lanes.iter_mut().for_each(|lane| lane.push(place, *count, packed)),
+                Target::Key(hash) => lanes[owner(hash, width)].push(place, *count, packed),
+                Target::Any => lanes[(*count / RUN) as usize % width].push(place, *count, packed),
+            }
+            *count += 1;
+        }
+    }
+
+    /// Takes out its events up to this time.
+    pub(crate) fn take_until(&mut self, time_ms: i64) -> Batch {
+        let mut early = self.next();
+        for (own, taken) in self.loads.iter_mut().zip(&mut early.loads) {
+            taken.count = own.count;
+            for (Lane { events, bytes }, lane) in own.lanes.iter_mut().zip(&mut taken.lanes) {
+                let due = events.partition_point(|event| event.place.time_ms() <= time_ms);
+                events.drain(..due).for_each(|event| lane.push(&event.place, event.number, &bytes[event.packed]));
+                early.events += due as u64;
+            }
+        }
+        early
+    }
+}
+
+#[inline]
+pub fn unpack(packer: &mut Packer, packed: &[u8]) -> Row {
+    packer.unpack(packed).expect("all shards have the same types")
+}
