@@ -21,6 +21,8 @@ final class Sequencer extends NativeOperator implements OneInputStreamOperator<b
 
     private static final long serialVersionUID = 1;
     private static final long LOOK_EVERY_MS = 500;
+    /** With one page more, an epoch stays below half a megabyte, from which G1 may give an array its own region. */
+    private static final int STEP_BYTES = 320 << 10;
 
     private final Repository repository;
     /** Null unless the events come from a server. */
@@ -28,6 +30,7 @@ final class Sequencer extends NativeOperator implements OneInputStreamOperator<b
     /** The rules that the job was submitted with; null once they have been offered. */
     private byte[] submitted;
 
+    private transient Backlog backlog;
     /** It asks the repository and the server, so that neither can hold up events. */
     private transient ScheduledExecutorService watcher;
     private transient AtomicReference<String> changed;
@@ -48,6 +51,7 @@ final class Sequencer extends NativeOperator implements OneInputStreamOperator<b
     @Override
     public void initializeState(StateInitializationContext context) throws IOException {
         start(ROLE);
+        backlog = new Backlog();
         for (StatePartitionStreamProvider state : context.getRawOperatorStateInputs()) {
             call(Native.RESTORE, 0, readState(state.getStream()));
         }
@@ -55,6 +59,7 @@ final class Sequencer extends NativeOperator implements OneInputStreamOperator<b
 
     @Override
     public void snapshotState(StateSnapshotContext context) throws Exception {
+        handOver(Long.MAX_VALUE);
         context.getRawOperatorStateOutput().startNewPartition();
         writeState(context.getRawOperatorStateOutput(), save().get(0));
     }
@@ -109,16 +114,28 @@ final class Sequencer extends NativeOperator implements OneInputStreamOperator<b
     }
 
     @Override
-    public void processElement(StreamRecord<byte[]> page) throws IOException {
-        call(Native.TAKE, 0, page.getValue());
+    public void processElement(StreamRecord<byte[]> page) {
+        backlog.add(page.getValue());
+    }
+
+    /** Gives the sequencer pages until it has this many bytes, or all. */
+    private void handOver(long bytes) throws IOException {
+        for (long given = 0; given < bytes && !backlog.isEmpty(); ) {
+            byte[] page = backlog.take();
+            call(Native.TAKE, 0, page);
+            given += page.length;
+        }
     }
 
     @Override
     public void processWatermark(Watermark watermark) throws IOException {
         begin();
-        while (call(Native.ADVANCE, watermark.getTimestamp(), Native.NOTHING)) {
-            // Each call gives one epoch.
-        }
+        do {
+            handOver(STEP_BYTES);
+            while (call(Native.ADVANCE, backlog.limit(watermark.getTimestamp()), Native.NOTHING)) {
+                // Each call gives one epoch.
+            }
+        } while (!backlog.isEmpty());
         if (watermark.equals(Watermark.MAX_WATERMARK)) {
             hasEnded = true;
             output.emitWatermark(watermark);
