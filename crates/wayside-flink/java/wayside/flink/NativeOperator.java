@@ -19,13 +19,14 @@ import org.slf4j.LoggerFactory;
 
 /** Hosts a native operator. Rows leave by the main output, and parcels by a side output for each kind. */
 abstract class NativeOperator extends AbstractStreamOperator<String> {
+    static final String ROUTER = "\"router\"";
     static final Logger NEWS = LoggerFactory.getLogger("wayside");
     static final TypeInformation<byte[]> BYTES = PrimitiveArrayTypeInfo.BYTE_PRIMITIVE_ARRAY_TYPE_INFO;
 
     private static final long serialVersionUID = 1;
     private static final int PROBLEMS_LOGGED = 20;
 
-    private final String job;
+    final String job;
     private transient Native host;
     private transient Map<Integer, OutputTag<byte[]>> tags;
     private transient Map<String, Counter> counters;

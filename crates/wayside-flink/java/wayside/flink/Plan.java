@@ -34,6 +34,11 @@ import org.apache.flink.streaming.api.transformations.TwoInputTransformation;
 final class Plan {
     /** Each key group has engines of its own, so there are few. Many a parallelism divides this number. */
     private static final int GROUPS = 24;
+    /**
+     * Up to this parallelism the sequencer's task is the only router. Sending an epoch to another task costs about as
+     * much as decoding it, and decoding an event no more than half of what the rest of the job spends on it.
+     */
+    private static final int SERVED_BY_ONE_ROUTER = 2;
 
     private final String uid;
     private final Repository repository;
@@ -130,13 +135,18 @@ final class Plan {
 
     /** Returns the rows. `feed` is null unless the pages come from a server. */
     DataStream<String> apply(DataStream<byte[]> pages, Feed feed) {
-        var operator = new Sequencer(job.toString(), offer, repository, feed);
+        boolean routes = pages.getExecutionEnvironment().getParallelism() <= SERVED_BY_ONE_ROUTER;
+        var operator = new Sequencer(job.toString(), offer, repository, feed, routes);
         var sequencer = pages.transform(uid + " sequencer", Types.STRING, operator).uid(uid + "-sequencer");
         // The head of a chain decides its maximum parallelism, which a savepoint fixes.
         sequencer.forceNonParallel().startNewChain();
         DataStream<byte[]> control = sequencer.getSideOutput(NativeOperator.tag(Native.CONTROL)).broadcast();
-        var events = sequencer.getSideOutput(NativeOperator.tag(Native.EVENTS)).rebalance();
-        var router = step("router", events, control, Native.EVENTS).uid(uid + "-router");
+        // Routers have no state, so a savepoint fits a job with them or without.
+        var router = sequencer;
+        if (!routes) {
+            var events = sequencer.getSideOutput(NativeOperator.tag(Native.EVENTS)).rebalance();
+            router = step("router", events, control, Native.EVENTS).uid(uid + "-router");
+        }
 
         List<SingleOutputStreamOperator<String>> senders = new ArrayList<>(List.of(router));
         KeySelector<byte[], Integer> key = new GroupKey(groups());

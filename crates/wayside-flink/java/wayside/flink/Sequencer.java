@@ -27,10 +27,13 @@ final class Sequencer extends NativeOperator implements OneInputStreamOperator<b
     private final Repository repository;
     /** Null unless the events come from a server. */
     private final Feed feed;
+    /** Whether it hosts the job's only router too. */
+    private final boolean routes;
     /** The rules that the job was submitted with; null once they have been offered. */
     private byte[] submitted;
 
     private transient Backlog backlog;
+    private transient Native router;
     /** It asks the repository and the server, so that neither can hold up events. */
     private transient ScheduledExecutorService watcher;
     private transient AtomicReference<String> changed;
@@ -41,17 +44,19 @@ final class Sequencer extends NativeOperator implements OneInputStreamOperator<b
     private transient volatile String refusal;
     private transient boolean hasEnded;
 
-    Sequencer(String job, byte[] submitted, Repository repository, Feed feed) {
+    Sequencer(String job, byte[] submitted, Repository repository, Feed feed, boolean routes) {
         super(job);
         this.submitted = submitted;
         this.repository = repository;
         this.feed = feed;
+        this.routes = routes;
     }
 
     @Override
     public void initializeState(StateInitializationContext context) throws IOException {
         start(ROLE);
         backlog = new Backlog();
+        router = routes ? new Native(ROUTER, job) : null;
         for (StatePartitionStreamProvider state : context.getRawOperatorStateInputs()) {
             call(Native.RESTORE, 0, readState(state.getStream()));
         }
@@ -158,10 +163,22 @@ final class Sequencer extends NativeOperator implements OneInputStreamOperator<b
                 refusal = (refusal + "\n" + Json.text(bytes)).strip();
                 NEWS.error("{}", Json.text(bytes));
             }
+            case Native.EVENTS -> {
+                if (routes) {
+                    router.call(Native.TAKE, 0, bytes, super::frame);
+                } else {
+                    super.frame(kind, number, bytes);
+                }
+            }
+            case Native.CONTROL -> {
+                if (routes) {
+                    router.call(Native.TAKE, 0, bytes, super::frame);
+                    router.call(Native.ADVANCE, number, Native.NOTHING, super::frame);
+                }
+                super.frame(kind, number, bytes);
+                output.emitWatermark(new Watermark(number));
+            }
             default -> super.frame(kind, number, bytes);
-        }
-        if (kind == Native.CONTROL) {
-            output.emitWatermark(new Watermark(number));
         }
     }
 
@@ -169,6 +186,9 @@ final class Sequencer extends NativeOperator implements OneInputStreamOperator<b
     public void close() throws Exception {
         if (watcher != null) {
             watcher.shutdownNow();
+        }
+        if (router != null) {
+            router.close();
         }
         super.close();
     }

@@ -37,7 +37,7 @@ final class Step extends NativeOperator implements TwoInputStreamOperator<byte[]
     @Override
     public void initializeState(StateInitializationContext context) throws IOException {
         if (!isStage()) {
-            start(kind == Native.EVENTS ? "\"router\"" : "\"merger\"");
+            start(kind == Native.EVENTS ? ROUTER : "\"merger\"");
             return;
         }
         KeyGroupRange groups = ((CheckpointableKeyedStateBackend<?>) getKeyedStateBackend()).getKeyGroupRange();
