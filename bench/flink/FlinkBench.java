@@ -3,9 +3,7 @@ import java.util.Arrays;
 import java.util.Map;
 import org.apache.flink.api.common.JobExecutionResult;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
-import org.apache.flink.api.common.serialization.SimpleStringEncoder;
 import org.apache.flink.configuration.Configuration;
-import org.apache.flink.connector.file.sink.FileSink;
 import org.apache.flink.connector.file.src.FileSource;
 import org.apache.flink.connector.file.src.reader.TextLineInputFormat;
 import org.apache.flink.core.execution.JobClient;
@@ -13,6 +11,7 @@ import org.apache.flink.core.fs.Path;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.table.api.bridge.java.StreamTableEnvironment;
 import wayside.flink.Epl;
+import wayside.flink.JsonLines;
 
 /**
  * Runs jobs one after another, and prints for each a line with its id, its time and that of the TaskManagers' CPUs.
@@ -55,8 +54,9 @@ public final class FlinkBench {
         var source = FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(events)).build();
         var watermarks = WatermarkStrategy.<String>forMonotonousTimestamps()
                 .withTimestampAssigner((event, none) -> time(event));
-        var sink = FileSink.forRowFormat(new Path(rows), new SimpleStringEncoder<String>()).build();
-        Epl.of(epl).applyTo(env.fromSource(source, watermarks, "events")).sinkTo(sink).setParallelism(1);
+        // The file is one split, so a second subtask would have nothing to read.
+        var lines = env.fromSource(source, watermarks, "events").setParallelism(1);
+        Epl.of(epl).applyTo(lines).sinkTo(JsonLines.sink(new Path(rows))).setParallelism(1);
         return env.executeAsync("wayside");
     }
 
