@@ -1,3 +1,4 @@
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.util.Arrays;
 import java.util.Map;
@@ -5,7 +6,6 @@ import org.apache.flink.api.common.JobExecutionResult;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.connector.file.src.FileSource;
-import org.apache.flink.connector.file.src.reader.TextLineInputFormat;
 import org.apache.flink.core.execution.JobClient;
 import org.apache.flink.core.fs.Path;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
@@ -21,6 +21,7 @@ import wayside.flink.JsonLines;
 public final class FlinkBench {
     private static final Map<String, String> SETTINGS =
             Map.of("execution.checkpointing.interval", "5s", "pipeline.object-reuse", "true");
+    private static final byte[] TIME_KEY = "\"ts\":".getBytes(StandardCharsets.UTF_8);
 
     private FlinkBench() {}
 
@@ -44,19 +45,26 @@ public final class FlinkBench {
                 .sum();
     }
 
-    private static long time(String event) {
-        int start = event.indexOf("\"ts\":") + "\"ts\":".length();
-        return Long.parseLong(event, start, event.indexOf(',', start), 10);
+    private static long time(byte[] event) {
+        int at = 0;
+        for (int matched = 0; matched < TIME_KEY.length; at++) {
+            matched = event[at] == TIME_KEY[matched] ? matched + 1 : event[at] == '"' ? 1 : 0;
+        }
+        long timeMs = 0;
+        for (; event[at] >= '0' && event[at] <= '9'; at++) {
+            timeMs = 10 * timeMs + event[at] - '0';
+        }
+        return timeMs;
     }
 
     private static JobClient wayside(StreamExecutionEnvironment env, String epl, String events, String rows)
             throws Exception {
-        var source = FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(events)).build();
-        var watermarks = WatermarkStrategy.<String>forMonotonousTimestamps()
+        var source = FileSource.forRecordStreamFormat(JsonLines.format(), new Path(events)).build();
+        var watermarks = WatermarkStrategy.<byte[]>forMonotonousTimestamps()
                 .withTimestampAssigner((event, none) -> time(event));
         // The file is one split, so a second subtask would have nothing to read.
         var lines = env.fromSource(source, watermarks, "events").setParallelism(1);
-        Epl.of(epl).applyTo(lines).sinkTo(JsonLines.sink(new Path(rows))).setParallelism(1);
+        Epl.of(epl).applyToBytes(lines).sinkTo(JsonLines.sink(new Path(rows))).setParallelism(1);
         return env.executeAsync("wayside");
     }
 

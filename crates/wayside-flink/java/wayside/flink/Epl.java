@@ -68,9 +68,18 @@ public final class Epl {
      * @throws UncheckedIOException if the folder, the server or the savepoint cannot be read
      */
     public DataStream<String> applyTo(DataStream<String> events) {
+        return apply(events, new Pager<>(Json::bytes));
+    }
+
+    /** As {@link #applyTo}, for JSON in UTF-8. A source that has bytes need not make strings of them. */
+    public DataStream<String> applyToBytes(DataStream<byte[]> events) {
+        return apply(events, new Pager<>(json -> json));
+    }
+
+    private <T> DataStream<String> apply(DataStream<T> events, Pager<T> pager) {
         try {
             Plan plan = new Plan(events.getExecutionEnvironment(), uid, repository, job, Json.object());
-            var pages = events.transform(uid + " pager", NativeOperator.BYTES, new Pager());
+            var pages = events.transform(uid + " pager", NativeOperator.BYTES, pager);
             pages.getTransformation().setParallelism(
                     events.getParallelism(), events.getTransformation().isParallelismConfigured());
             return plan.apply(pages.uid(uid + "-pager"), null);
