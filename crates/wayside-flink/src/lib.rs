@@ -9,6 +9,7 @@
 //! events in time order and the clock's time after them, or else a change of rules. Its events go to one `router`,
 //! which decodes them; its clock and rules are broadcast. A `stage` has one engine for each key group, and sends what
 //! they insert on to later stages. The `merger` puts the rows of an epoch in the order that one engine would give.
+//! In a small job, Java calls the only router from the sequencer's task.
 //!
 //! Behind the sequencer, Flink's watermark is the number of an epoch: once it has passed, all of that epoch has
 //! arrived, and is worked off. A checkpoint's barrier follows a watermark on every channel, so when the barriers are

@@ -36,7 +36,7 @@ final class Plan {
     private static final int GROUPS = 24;
     /**
      * Up to this parallelism the sequencer's task is the only router. Sending an epoch to another task costs about as
-     * much as decoding it, and decoding an event no more than half of what the rest of the job spends on it.
+     * much as decoding it, which pays only when the stages can take more than one router gives.
      */
     private static final int SERVED_BY_ONE_ROUTER = 2;
 
