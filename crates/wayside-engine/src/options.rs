@@ -50,7 +50,7 @@ pub struct Limits {
     pub nesting: usize,
     /// The length of a chain of events, each inserted because of the one before. The default is 1,000.
     pub cascade: usize,
-    /// The partial matches of a pattern or of `match_recognize`. The default is 10 million.
+    /// The partial matches of a pattern or of `match_recognize`, and the rows that a join gives at once. The default is 10 million.
     pub partial_matches: usize,
     /// The rows, groups and partitions that a statement holds. The default is 50 million.
     pub state_rows: usize,

@@ -209,6 +209,12 @@ impl World {
         self.failed.get()
     }
 
+    /// Whether the running statement has passed a limit.
+    #[inline]
+    pub fn has_exceeded(&self) -> bool {
+        self.has_failed() && self.failure.borrow().as_ref().is_some_and(|failure| failure.suspends)
+    }
+
     #[inline]
     pub fn take_failure(&self) -> Option<Failure> {
         if self.failed.replace(false) { self.failure.take() } else { None }

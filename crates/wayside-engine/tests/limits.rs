@@ -76,6 +76,32 @@ fn a_statement_that_feeds_itself_is_stopped() {
 }
 
 #[test]
+fn state_that_grows_by_many_rows_at_once_is_stopped_in_time() {
+    let mut engine = engine(|limits| limits.state_rows = 2000);
+    let pattern = "pattern [every a=Gps -> every b=Gps -> every c=Gps]#keepall";
+    engine.deploy("rules", &format!("@name('out') select c.n as n from {pattern}")).unwrap();
+    let (faults, rows) = play(&mut engine);
+    assert!(matches!(&faults[..], [fault] if fault.suspended) && rows.len() < 3000, "{} rows", rows.len());
+}
+
+#[test]
+fn a_join_that_multiplies_is_stopped() {
+    let streams = (0..8).map(|at| format!("Gps#keepall s{at}")).collect::<Vec<_>>().join(", ");
+    let epl = format!("@name('greedy') select 1 as n from Gps(n = 200) u unidirectional, {streams}");
+    assert_suspended(|limits| limits.partial_matches = 100, &epl, "more than 100 rows at once");
+}
+
+#[test]
+fn a_loop_with_two_feeders_loses_both() {
+    let mut engine = engine(|limits| (limits.partial_matches, limits.cascade) = (100, 100_000));
+    let feeder = "insert into Loop select n from Loop";
+    engine.deploy("rules", &format!("insert into Loop select n from Gps(n = 0); {feeder}; {feeder}")).unwrap();
+    let (faults, _) = play(&mut engine);
+    assert_eq!(faults.len(), 2, "{faults:#?}");
+    assert!(faults.iter().all(|fault| fault.suspended && fault.message.contains("are waiting")), "{faults:#?}");
+}
+
+#[test]
 fn a_chain_within_the_limit_runs_to_its_end() {
     let mut engine = engine(|limits| limits.cascade = 10);
     let epl = "insert into Loop select n from Gps(n = 1);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use crate::{Flat, Row, Schema, Type, Value};
+use crate::{Row, Schema, Type, Value};
 
 /// Makes one row after another, slot by slot and in any order, with one allocation a row. Unset slots are null.
 ///
@@ -27,7 +27,7 @@ impl RowBuilder {
     }
 
     /// Begins a row of this type, dropping any unfinished one.
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, schema: &Rc<Schema>) {
         self.slots = schema.fields.len();
         self.schema = Some(schema.clone());
@@ -36,7 +36,9 @@ impl RowBuilder {
             self.words.clear();
             self.words.resize(self.word_count(), 0);
         }
-        self.objects.clear();
+        if !self.objects.is_empty() {
+            self.objects.clear();
+        }
         self.text.clear();
     }
 
@@ -45,7 +47,7 @@ impl RowBuilder {
         self.slots + self.slots.saturating_sub(1) / 64
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_word(&mut self, slot: usize, word: u64) {
         self.words[..self.slots][slot] = word;
         *self.presence(slot) |= 1 << (slot % 64);
@@ -126,6 +128,7 @@ impl RowBuilder {
     /// Sets slots to those of another row: numbers and booleans, then texts. Each pair is a slot there and one here.
     /// The slots here must still be null.
     #[doc(hidden)]
+    #[inline]
     pub fn copy_plain(&mut self, row: &Row, words: &[(u16, u16)], texts: &[(u16, u16)]) {
         let (present, source, text) = row.parts();
         if source.len().max(self.slots) > 64 {
@@ -150,7 +153,7 @@ impl RowBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn copy_texts(&mut self, row: &Row, texts: &[(u16, u16)]) {
         for &(from, to) in texts {
             if let Some(text) = row.text(from.into()) {
@@ -172,20 +175,17 @@ impl RowBuilder {
         self.assemble(true)
     }
 
-    /// The row of this type that has these bytes, unless its text is not UTF-8.
-    #[doc(hidden)]
-    #[inline]
-    pub fn of_flat(&mut self, schema: &Rc<Schema>, bytes: &[u8]) -> Option<Row> {
-        let Flat { present, words, text } = Flat::new(bytes, schema.fields.len())?;
-        self.words.clear();
-        self.words.extend(words.iter().map(|word| u64::from_le_bytes(*word)));
-        Some(Row::assemble(schema.clone(), present, &self.words, &mut Vec::new(), str::from_utf8(text).ok()?, false))
-    }
-
     #[inline]
     fn assemble(&mut self, has_origin: bool) -> Row {
         let (schema, words) = (self.schema.take().expect("a row was started"), self.word_count());
-        Row::assemble(schema, self.present, &self.words[..words], &mut self.objects, &self.text, has_origin)
+        Row::assemble(
+            schema,
+            self.present,
+            (&self.words[..words], u64::from),
+            &mut self.objects,
+            &self.text,
+            has_origin,
+        )
     }
 }
 

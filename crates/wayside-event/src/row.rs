@@ -23,7 +23,7 @@ use std::ptr::{self, NonNull};
 use std::rc::Rc;
 use std::slice;
 
-use crate::{RowBuilder, Schema, Type, Value};
+use crate::{Flat, RowBuilder, Schema, Type, Value};
 
 #[repr(C)]
 struct Header {
@@ -63,6 +63,17 @@ pub struct Row(NonNull<Header>);
 fn layout(words: usize, objects: usize, text_len: usize) -> Layout {
     let size = size_of::<Header>() + words * 8 + objects * size_of::<Value>() + text_len;
     Layout::from_size_align(size.next_multiple_of(8), 8).expect("a row fits in memory")
+}
+
+/// Of a short text, it looks at just the start and the end.
+#[inline(always)]
+fn is_ascii(text: &[u8]) -> bool {
+    match (text.first_chunk(), text.last_chunk()) {
+        (Some(&start), Some(&end)) if text.len() <= 16 => {
+            (u64::from_ne_bytes(start) | u64::from_ne_bytes(end)) & u64::from_ne_bytes([0x80; 8]) == 0
+        }
+        _ => text.is_ascii(),
+    }
 }
 
 /// The memory of the small rows that were freed last, by size in words. An allocator would rather hand out blocks that
@@ -118,10 +129,10 @@ impl Drop for Spares {
 impl Row {
     /// Makes a row of a builder's parts, leaving `objects` empty. `present` has the first 64 not-null bits.
     #[inline]
-    pub(crate) fn assemble(
+    pub(crate) fn assemble<W: Copy>(
         schema: Rc<Schema>,
         present: u64,
-        words: &[u64],
+        (words, word_of): (&[W], impl Fn(W) -> u64),
         objects: &mut Vec<Value>,
         text: &str,
         has_origin: bool,
@@ -150,7 +161,7 @@ impl Row {
             };
             base.write(header);
             let row = Row(base);
-            ptr::copy_nonoverlapping(words.as_ptr(), row.words_ptr(), words.len());
+            words.iter().enumerate().for_each(|(at, word)| row.words_ptr().add(at).write(word_of(*word)));
             if let Some(memo) = row.memo_ptr() {
                 memo.write(Memo::new());
             }
@@ -207,7 +218,18 @@ impl Row {
     pub fn copy_as(&self, schema: &Rc<Schema>) -> Option<Row> {
         let (present, words, text) = self.parts();
         (self.header().objects == 0 && usize::from(self.header().slots) == schema.fields.len())
-            .then(|| Row::assemble(schema.clone(), present, words, &mut Vec::new(), text, false))
+            .then(|| Row::assemble(schema.clone(), present, (words, u64::from), &mut Vec::new(), text, false))
+    }
+
+    /// The row of this type that has these [bytes](Flat), unless its text is not UTF-8.
+    #[doc(hidden)]
+    #[inline]
+    pub fn of_flat(schema: &Rc<Schema>, bytes: &[u8]) -> Option<Row> {
+        let Flat { present, words, text } = Flat::new(bytes, schema.fields.len())?;
+        // SAFETY: ASCII is UTF-8.
+        let text =
+            if is_ascii(text) { unsafe { str::from_utf8_unchecked(text) } } else { str::from_utf8(text).ok()? };
+        Some(Row::assemble(schema.clone(), present, (words, u64::from_le_bytes), &mut Vec::new(), text, false))
     }
 
     #[inline]
@@ -286,7 +308,7 @@ impl Row {
 
     /// Reads a `string` slot as bytes, which spares the check that it starts and ends between characters.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self, slot: usize) -> Option<&[u8]> {
         let word = self.word(slot)?;
         // SAFETY: `assemble` copied this many bytes here.
@@ -360,6 +382,31 @@ impl Row {
     #[inline]
     pub fn is_unique(&self) -> bool {
         self.header().references.get() == 1
+    }
+
+    /// Has the processor fetch its start, which will soon be read.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        self.prefetch_at(0);
+    }
+
+    /// The same for memory some rows further on. Rows that were made one after the other mostly lie so, and are used so.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn prefetch_followers(&self) {
+        self.prefetch_at(1536);
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    fn prefetch_at(&self, offset: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for line in [0, 64] {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: a prefetch may name any address, and every such processor has the instruction.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.0.as_ptr().cast::<i8>().wrapping_add(offset + line)) }
+        }
     }
 
     /// The bytes that this row takes, without what its objects point to.

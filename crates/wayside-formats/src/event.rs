@@ -71,9 +71,9 @@ pub(crate) struct EventBuilder {
     pub notation: Notation,
     /// See [`Spelling::is_literal`].
     pub is_literal: bool,
-    doubts_points: bool,
+    pub doubts_points: bool,
     time_ms: i64,
-    absent_time_ms: i64,
+    pub absent_time_ms: i64,
     time_is_number: bool,
     /// The half of the time that came first.
     half: Option<String>,
@@ -126,7 +126,7 @@ impl EventBuilder {
     pub fn put(&mut self, column: &Column, text: Option<&str>, is_ascii: bool) -> Result<(), Error> {
         match (column.shortcut, text) {
             (Shortcut::Text(slot), Some(text)) if is_ascii => self.row.set_text(slot, text),
-            (Shortcut::Time(slot), Some(text)) if let Some(time_ms) = self.notation.times.usual(text) => {
+            (Shortcut::Time(slot), Some(text)) if let Some(time_ms) = self.notation.times.usual(text.as_bytes()) => {
                 (self.time_ms, self.time_is_number) = (time_ms, false);
                 slot.into_iter().for_each(|slot| self.row.set_long(slot, time_ms));
             }

@@ -59,6 +59,38 @@ impl Number {
         is_whole_value.then_some(Number { digits, is_negative, scale, end })
     }
 
+    /// The same at the start of `bytes`, if it has under eight digits on either side of its point and an exponent does not matter.
+    #[inline(always)]
+    pub fn short(bytes: &[u8]) -> Option<Number> {
+        let bytes: &[u8; 24] = bytes.first_chunk()?;
+        let (is_negative, word) = (bytes[0] == b'-', |at: usize| word(bytes, at & 15));
+        let start = usize::from(is_negative);
+        let (whole, count) = leading_digits(word(start));
+        if !(1..8).contains(&count) || ((bytes[start] == b'0') & (count > 1)) {
+            return None;
+        }
+        let point = start + count;
+        if bytes[point] != b'.' {
+            return Some(Number { digits: whole, is_negative, scale: 0, end: point });
+        }
+        let (fraction, scale) = leading_digits(word(point + 1));
+        let end = point + 1 + scale;
+        (1..8).contains(&scale).then(|| Number { digits: whole * POWERS[scale] + fraction, is_negative, scale, end })
+    }
+
+    /// The same for under sixteen digits without a sign, if a point after them does not matter either.
+    #[inline(always)]
+    pub fn whole(bytes: &[u8]) -> Option<Number> {
+        let bytes: &[u8; 16] = bytes.first_chunk()?;
+        let (mut digits, mut end) = leading_digits(word(bytes, 0));
+        if end == 8 {
+            let (rest, count) = leading_digits(word(bytes, 8));
+            (digits, end) = (digits * POWERS[count] + rest, 8 + count);
+        }
+        let is_valid = (1..16).contains(&end) & ((bytes[0] != b'0') | (end == 1));
+        is_valid.then_some(Number { digits, is_negative: false, scale: 0, end })
+    }
+
     #[inline(always)]
     pub fn long(self) -> Option<i64> {
         (self.scale == 0).then_some(if self.is_negative { -self.digits } else { self.digits })
@@ -83,20 +115,26 @@ fn take_few_digits(bytes: &[u8], at: usize) -> (i64, usize) {
     }
 }
 
+/// The number that the digits at the start of a word make, and how many they are.
+#[inline(always)]
+fn leading_digits(word: u64) -> (i64, usize) {
+    let values = word ^ each(b'0');
+    // A carry can only spoil the bytes after the first that is no digit.
+    let count = ((values.wrapping_add(each(0x76)) | values) & each(0x80)).trailing_zeros() / 8;
+    // Neighbouring digits are joined into pairs, then fours, then all eight.
+    let values = values.unbounded_shl(64 - 8 * count);
+    let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    ((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64, count as usize)
+}
+
 /// Appends the digits from `at` to `number`, which wraps if they are too many, and returns the position after them.
 #[inline(always)]
 fn take_digits(bytes: &[u8], mut at: usize, mut number: i64) -> (i64, usize) {
     loop {
-        let values = word(bytes, at) ^ each(b'0');
-        // A carry can only spoil the bytes after the first that is no digit.
-        let count = ((values.wrapping_add(each(0x76)) | values) & each(0x80)).trailing_zeros() / 8;
-        // Neighbouring digits are joined into pairs, then fours, then all eight.
-        let values = values.unbounded_shl(64 - 8 * count);
-        let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-        let all = fours.wrapping_mul(10_000 << 32 | 1) >> 32;
-        number = number.wrapping_mul(POWERS[count as usize]).wrapping_add(all as i64);
-        at += count as usize;
+        let (digits, count) = leading_digits(word(bytes, at));
+        number = number.wrapping_mul(POWERS[count]).wrapping_add(digits);
+        at += count;
         if count < 8 {
             return (number, at);
         }

@@ -59,10 +59,18 @@ pub struct Event {
     pub line: u64,
 }
 
+/// Is shown the type, the time and the [bytes](wayside_event::Flat) of an event, and tells whether it takes that.
+pub(crate) type Take<'a> = &'a mut dyn FnMut(&Rc<Schema>, i64, &[u8]) -> bool;
+
 /// A format's part in reading events.
 pub(crate) trait Decoder {
     /// The next event. After an error that is not fatal, it goes on with the following record.
     fn next(&mut self) -> Result<Option<Event>, Error>;
+
+    /// See [`Reader::take_plain`].
+    fn take_plain(&mut self, _: Take) -> u64 {
+        0
+    }
 
     /// Where the last record starts.
     fn line(&self) -> u64;
@@ -100,6 +108,12 @@ impl Reader {
         let mut warnings = self.decoder.warnings(self.ended);
         warnings.extend(self.origin.notes.take());
         warnings
+    }
+
+    /// Offers the next events for as long as they are taken, have arrived and are of the usual kind. Tells how many were.
+    #[doc(hidden)]
+    pub fn take_plain(&mut self, take: Take) -> u64 {
+        if self.any_good && !self.ended { self.decoder.take_plain(take) } else { 0 }
     }
 
     /// One message about a missing setting serves better than the same for every record.

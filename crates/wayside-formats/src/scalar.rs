@@ -83,7 +83,7 @@ impl Spelling<'_> {
     #[inline]
     pub fn time(self, text: &str) -> Result<(i64, bool), Error> {
         let times = &self.notation.times;
-        if let Some(time_ms) = times.usual(text) {
+        if let Some(time_ms) = times.usual(text.as_bytes()) {
             return Ok((time_ms, false));
         }
         match self.date(text) {

@@ -182,7 +182,7 @@ impl Shape {
     /// A date with no time, or in no known zone, stays text.
     pub fn of_string(text: &str, spelling: Spelling) -> Shape {
         let times = &spelling.notation.times;
-        if times.usual(text).is_some() {
+        if times.usual(text.as_bytes()).is_some() {
             return Shape::Time;
         }
         let is_instant =

@@ -1,5 +1,6 @@
 //! Times as people write them.
 
+use std::cell::Cell;
 use std::fmt;
 use std::str::FromStr;
 
@@ -123,8 +124,8 @@ impl Times {
 
     /// What [`Times::parse`] makes of the usual RFC 3339 times.
     #[inline]
-    pub(crate) fn usual(&self, text: &str) -> Option<i64> {
-        quick::rfc3339(text.as_bytes()).filter(|_| !matches!(self.format, TimeFormat::Pattern(_)))
+    pub(crate) fn usual(&self, text: &[u8]) -> Option<i64> {
+        quick::rfc3339(text).filter(|_| !matches!(self.format, TimeFormat::Pattern(_)))
     }
 
     pub(crate) fn of_number(&self, text: &str) -> Result<i64, Error> {
@@ -270,6 +271,27 @@ pub struct Rfc3339(pub i64);
 
 impl Rfc3339 {
     pub(crate) fn write(self, out: &mut Vec<u8>) {
+        // The last minute that was written, and its text up to the seconds. The next time is mostly in it too.
+        thread_local!(static LAST: Cell<(i64, [u8; 17])> = const { Cell::new((-1, [0; 17])) });
+        let (minute, within, start) = (self.0 / 60_000, self.0 % 60_000, out.len());
+        if let (last, text) = LAST.get()
+            && (minute, self.0 > 0) == (last, true)
+        {
+            let digit = |unit: i64| b'0' + (within / unit % 10) as u8;
+            out.extend_from_slice(&text);
+            return match within % 1000 {
+                0 => out.extend_from_slice(&[digit(10_000), digit(1000), b'Z']),
+                _ => out.extend_from_slice(&[digit(10_000), digit(1000), b'.', digit(100), digit(10), digit(1), b'Z']),
+            };
+        }
+        self.print(out);
+        // The last minute of the calendar is not whole.
+        if let (Some(text), 1..4_000_000_000) = (out[start..].first_chunk(), minute) {
+            LAST.set((minute, *text));
+        }
+    }
+
+    fn print(self, out: &mut Vec<u8>) {
         const PRINTER: DateTimePrinter = DateTimePrinter::new();
         match Timestamp::from_millisecond(self.0) {
             Ok(time) => {

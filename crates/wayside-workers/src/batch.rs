@@ -1,7 +1,8 @@
 //! Batches of events, sorted by the stage and the worker that each goes to.
 
+use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use wayside_engine::shard::{Packer, Place, Router, Stage, Target, owner};
 use wayside_engine::{Engine, Row};
@@ -9,8 +10,30 @@ use wayside_engine::{Engine, Row};
 /// Events without a key go to one worker so many at a time.
 const RUN: u64 = 64;
 
+/// So many lanes are kept for use again, unless they have grown past this.
+const SPARE_LANES: usize = 64;
+const SPARE_BYTES: usize = 1 << 20;
+
+/// A [`Place`], in a quarter of the room if it is that of an event from outside.
+#[derive(Clone)]
+pub enum Whence {
+    /// Its time, and its position in its batch.
+    Outside(i64, u32),
+    Inserted(Box<Place>),
+}
+
+impl Whence {
+    #[inline]
+    pub fn place(&self) -> Cow<'_, Place> {
+        match self {
+            &Whence::Outside(time_ms, position) => Cow::Owned(Place::of_event(time_ms, position.into())),
+            Whence::Inserted(place) => Cow::Borrowed(place),
+        }
+    }
+}
+
 pub struct Event {
-    pub place: Place,
+    pub whence: Whence,
     /// Its position among those of its stage.
     pub number: u64,
     pub packed: Range<usize>,
@@ -25,10 +48,10 @@ pub struct Lane {
 
 impl Lane {
     #[inline]
-    fn push(&mut self, place: &Place, number: u64, packed: &[u8]) {
+    fn push(&mut self, whence: &Whence, number: u64, packed: &[u8]) {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(packed);
-        self.events.push(Event { place: place.clone(), number, packed: start..self.bytes.len() });
+        self.events.push(Event { whence: whence.clone(), number, packed: start..self.bytes.len() });
     }
 }
 
@@ -43,9 +66,10 @@ pub struct Load {
 impl Load {
     /// Puts the events that earlier stages have inserted in their places.
     pub fn sort(&mut self) {
-        self.lanes.iter_mut().for_each(|lane| lane.events.sort_by(|a, b| a.place.cmp(&b.place)));
+        let order = |a: &Event, b: &Event| a.whence.place().cmp(&b.whence.place());
+        self.lanes.iter_mut().for_each(|lane| lane.events.sort_by(order));
         let mut all: Vec<&mut Event> = self.lanes.iter_mut().flat_map(|lane| &mut lane.events).collect();
-        all.sort_by(|a, b| a.place.cmp(&b.place));
+        all.sort_by(|a, b| order(a, b));
         self.count = all.len() as u64;
         all.into_iter().zip(0..).for_each(|(event, number)| event.number = number);
     }
@@ -58,6 +82,8 @@ pub struct Batch {
     /// How many events it has been given, also those that no stage reads, and their bytes.
     pub(crate) events: u64,
     pub(crate) bytes: usize,
+    /// How many events the batches before it have had, so that small ones do not all go to the first worker.
+    earlier: u64,
 }
 
 /// Which worker gets which event.
@@ -65,29 +91,41 @@ pub(crate) struct Plan {
     router: Router,
     /// By stage: the workers that have a shard of it.
     pub hands: Vec<Range<usize>>,
+    /// Memory that is freed on another thread than took it is slow to come back.
+    spare: Mutex<Vec<Lane>>,
+}
+
+impl Plan {
+    pub fn recycle(&self, mut lane: Lane) {
+        let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        if spare.len() < SPARE_LANES && lane.bytes.capacity() <= SPARE_BYTES {
+            lane.events.clear();
+            lane.bytes.clear();
+            spare.push(lane);
+        }
+    }
 }
 
 impl Batch {
     pub(crate) fn first(engine: &Engine, stages: &[Stage], count: usize) -> Batch {
         let hands =
             |(at, stage): (usize, &Stage)| if stage.is_single() { at % count..at % count + 1 } else { 0..count };
-        let plan = Plan { router: Router::new(engine, stages), hands: stages.iter().enumerate().map(hands).collect() };
+        let hands = stages.iter().enumerate().map(hands).collect();
+        let plan = Plan { router: Router::new(engine, stages), hands, spare: Mutex::default() };
         let load = |hands: &Range<usize>| Load { lanes: hands.clone().map(|_| Lane::default()).collect(), count: 0 };
-        Batch { loads: plan.hands.iter().map(load).collect(), plan: Arc::new(plan), events: 0, bytes: 0 }
+        Batch { loads: plan.hands.iter().map(load).collect(), plan: Arc::new(plan), events: 0, bytes: 0, earlier: 0 }
     }
 
     pub(crate) fn plan(&self) -> Arc<Plan> {
         self.plan.clone()
     }
 
-    /// An empty one for the same crew, with room for somewhat more than this has.
+    /// An empty one for the same crew.
     pub fn next(&self) -> Batch {
-        let lane = |lane: &Lane| Lane {
-            events: Vec::with_capacity(lane.events.len() * 9 / 8),
-            bytes: Vec::with_capacity(lane.bytes.len() * 9 / 8),
-        };
-        let loads = self.loads.iter().map(|load| Load { lanes: load.lanes.iter().map(lane).collect(), count: 0 });
-        Batch { plan: self.plan(), loads: loads.collect(), events: 0, bytes: 0 }
+        let mut spare = self.plan.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lanes = |hands: &Range<usize>| hands.clone().map(|_| spare.pop().unwrap_or_default()).collect();
+        let loads = self.plan.hands.iter().map(|hands| Load { lanes: lanes(hands), count: 0 });
+        Batch { plan: self.plan(), loads: loads.collect(), events: 0, bytes: 0, earlier: self.earlier + self.events }
     }
 
     /// How many events it has been given.
@@ -98,13 +136,20 @@ impl Batch {
     /// Adds a packed event, which is not earlier than the last. The row saves unpacking it where its key is not plain.
     #[inline]
     pub fn add(&mut self, time_ms: i64, packed: &[u8], row: Option<&Row>, packer: &mut Packer) {
-        self.route(0, &Place::of_event(time_ms, self.events), packed, row, packer);
+        self.route(0, &Whence::Outside(time_ms, self.events as u32), packed, row, packer);
         (self.events, self.bytes) = (self.events + 1, self.bytes + packed.len());
     }
 
     /// Adds an event to the loads of the stages that read it, from the `first` on.
     #[inline]
-    pub(crate) fn route(&mut self, first: usize, place: &Place, packed: &[u8], row: Option<&Row>, packer: &mut Packer) {
+    pub(crate) fn route(
+        &mut self,
+        first: usize,
+        place: &Whence,
+        packed: &[u8],
+        row: Option<&Row>,
+        packer: &mut Packer,
+    ) {
         let (router, mut unpacked) = (&self.plan.router, None);
         for (stage, Load { lanes, count }) in self.loads.iter_mut().enumerate().skip(first) {
             let target = router.target_of_packed(stage, packed).unwrap_or_else(|| {
@@ -115,7 +160,7 @@ impl Batch {
                 Target::None => continue,
                 Target::All => lanes.iter_mut().for_each(|lane| lane.push(place, *count, packed)),
                 Target::Key(hash) => lanes[owner(hash, width)].push(place, *count, packed),
-                Target::Any => lanes[(*count / RUN) as usize % width].push(place, *count, packed),
+                Target::Any => lanes[((self.earlier + *count) / RUN) as usize % width].push(place, *count, packed),
             }
             *count += 1;
         }
@@ -127,8 +172,8 @@ impl Batch {
         for (own, taken) in self.loads.iter_mut().zip(&mut early.loads) {
             taken.count = own.count;
             for (Lane { events, bytes }, lane) in own.lanes.iter_mut().zip(&mut taken.lanes) {
-                let due = events.partition_point(|event| event.place.time_ms() <= time_ms);
-                events.drain(..due).for_each(|event| lane.push(&event.place, event.number, &bytes[event.packed]));
+                let due = events.partition_point(|event| event.whence.place().time_ms() <= time_ms);
+                events.drain(..due).for_each(|event| lane.push(&event.whence, event.number, &bytes[event.packed]));
                 early.events += due as u64;
             }
         }

@@ -11,7 +11,7 @@ use std::sync::mpsc::channel;
 use wayside_engine::shard::{Packer, Returned, Stage};
 use wayside_engine::{Engine, Fault, Inserted, Output, Row, Statement, StatementId, Usage};
 
-use crate::batch::{Batch, Plan, unpack};
+use crate::batch::{Batch, Plan, Whence, unpack};
 use crate::thread::{Encoder, Entry, Job, Kind, Worker};
 
 /// Enough to make the cost of waking a thread small, and few enough to stay in a processor's cache.
@@ -222,13 +222,15 @@ impl Crew {
         let Some(mut flight) = self.flying.pop_front() else { return };
         for worker in self.plan.hands[flight.stage].clone() {
             let done = self.workers[worker].next_yield();
-            self.handled[worker] += done.events;
+            self.handled[worker] += done.lane.events.len() as u64;
+            self.plan.recycle(done.lane);
             flight.next_timer = flight.next_timer.into_iter().chain(done.next_timer).min();
             for entry in done.entries {
                 let is_inserted = matches!(entry.kind, Kind::Inserted);
                 if is_inserted {
                     let packed = &done.bytes[entry.bytes.clone()];
-                    flight.batch.route(flight.stage + 1, &entry.place, packed, None, &mut self.packer);
+                    let whence = Whence::Inserted(Box::new(entry.place.clone()));
+                    flight.batch.route(flight.stage + 1, &whence, packed, None, &mut self.packer);
                 }
                 if !is_inserted || self.is_watched {
                     flight.entries.push((entry, flight.bytes.len()));

@@ -39,7 +39,7 @@ pub struct Entry {
 pub struct Yield {
     pub entries: Vec<Entry>,
     pub bytes: Vec<u8>,
-    pub events: u64,
+    pub lane: Lane,
     pub next_timer: Option<i64>,
 }
 
@@ -82,7 +82,7 @@ impl Worker {
                 match job {
                     Job::Run { stage, lane, number, until_ms } => {
                         let (packer, shard) = shards[stage].as_mut().expect("a lane goes to those with a shard");
-                        _ = outbox.send(run(shard, packer, &lane, (number, until_ms), &mut encode));
+                        _ = outbox.send(run(shard, packer, lane, (number, until_ms), &mut encode));
                     }
                     Job::Return(answer) => {
                         _ = answer.send(shards.iter().map(|own| Some(own.as_ref()?.1.returned())).collect())
@@ -116,13 +116,14 @@ impl Worker {
 fn run(
     shard: &mut Shard,
     packer: &mut Packer,
-    lane: &Lane,
+    lane: Lane,
     (number, until_ms): (u64, i64),
     encode: &mut Option<Encode>,
 ) -> Yield {
-    let mut done = Yield { events: lane.events.len() as u64, ..Yield::default() };
+    let mut done = Yield::default();
     for event in &lane.events {
-        shard.take(&event.place, number + event.number, &unpack(packer, &lane.bytes[event.packed.clone()]));
+        let row = unpack(packer, &lane.bytes[event.packed.clone()]);
+        shard.take(&event.whence.place(), number + event.number, &row);
     }
     shard.advance_to(until_ms);
     for (place, given) in shard.given() {
@@ -147,5 +148,5 @@ fn run(
         };
         done.entries.push(Entry { place, kind, bytes: start..out.len() });
     }
-    Yield { next_timer: shard.engine().next_timer(), ..done }
+    Yield { next_timer: shard.engine().next_timer(), lane, ..done }
 }

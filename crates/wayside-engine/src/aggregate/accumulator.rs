@@ -113,27 +113,38 @@ pub fn ordered_bits(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
-#[inline(never)]
-fn slide(candidates: &mut VecDeque<i64>, plan: &AggregatePlan, scope: &Scope, entering: bool) -> Option<()> {
-    let number = match &plan.argument {
-        Code::Double(value) => {
-            ordered_bits(value.get(scope).map(|value| if value.is_nan() { f64::NAN } else { value })?.to_bits() as i64)
-        }
-        Code::Long(value) => value.get(scope)?,
-        _ => return None,
-    };
-    let number = if matches!(plan.function, Function::SlidingExtreme { highest: true }) { number } else { !number };
+/// An integer that has this double's place in the order.
+#[inline(always)]
+pub(super) fn rank_of(value: f64) -> i64 {
+    ordered_bits(if value.is_nan() { f64::NAN } else { value }.to_bits() as i64)
+}
+
+#[inline(always)]
+pub(super) fn add_double(count: &mut i64, sum: &mut f64, value: f64, entering: bool) {
+    let (after, total) = if entering { (*count + 1, *sum + value) } else { (*count - 1, *sum - value) };
+    (*count, *sum) = if after > 0 { (after, total) } else { (0, 0.0) };
+}
+
+#[inline(always)]
+pub(super) fn add_long(count: &mut i64, sum: &mut [u64; 2], value: i64, entering: bool) {
+    let (after, value) = if entering { (*count + 1, i128::from(value)) } else { (*count - 1, -i128::from(value)) };
+    let total = wide(*sum).wrapping_add(value);
+    (*count, *sum) = if after > 0 { (after, [total as u64, (total >> 64) as u64]) } else { (0, [0; 2]) };
+}
+
+#[inline(always)]
+pub(super) fn slide(candidates: &mut VecDeque<i64>, number: i64, highest: bool, entering: bool) {
+    let number = if highest { number } else { !number };
     if entering {
         while candidates.pop_back_if(|last| *last < number).is_some() {}
         candidates.push_back(number);
     } else {
         candidates.pop_front_if(|first| *first == number);
     }
-    Some(())
 }
 
-#[inline(never)]
-fn keep(rows: &mut RowList, row: &Row, entering: bool) {
+#[inline(always)]
+pub(super) fn keep(rows: &mut RowList, row: &Row, entering: bool) {
     match entering {
         _ if row.is_absent() => {}
         true => rows.push(row.clone()),
@@ -165,24 +176,15 @@ impl Accumulator {
         let sign = if entering { 1 } else { -1 };
         match (&mut *self, &plan.argument) {
             (Accumulator::SumDouble(count, sum), Code::Double(value)) => {
-                let value = value.get(scope)?;
-                let total = if entering { *sum + value } else { *sum - value };
-                (*count, *sum) = if *count + sign > 0 { (*count + sign, total) } else { (0, 0.0) };
+                add_double(count, sum, value.get(scope)?, entering)
             }
-            (Accumulator::SumLong(count, sum), Code::Long(value)) => {
-                let value = i128::from(value.get(scope)?);
-                let total = wide(*sum).wrapping_add(if entering { value } else { -value });
-                (*count, *sum) =
-                    if *count + sign > 0 { (*count + sign, [total as u64, (total >> 64) as u64]) } else { (0, [0; 2]) };
-            }
+            (Accumulator::SumLong(count, sum), Code::Long(value)) => add_long(count, sum, value.get(scope)?, entering),
             (Accumulator::Count(count), Code::Bool(counts)) => {
                 counts.get(scope)?;
                 if entering || plan.function == (Function::Count { ever: false }) {
                     *count = (*count + sign).max(0);
                 }
             }
-            (Accumulator::Candidates(candidates), _) => slide(candidates, plan, scope, entering)?,
-            (Accumulator::Rows(rows), _) => keep(rows, scope.rows.get(plan.stream)?, entering),
             _ => return self.apply_rare(plan, scope, entering),
         }
         Some(())
@@ -194,6 +196,12 @@ impl Accumulator {
         let row = || scope.rows.get(plan.stream).filter(|row| !row.is_absent());
         let sign = if entering { 1 } else { -1 };
         match (self, plan.function) {
+            (Accumulator::Candidates(candidates), Function::SlidingExtreme { highest }) => match &plan.argument {
+                Code::Double(value) => slide(candidates, rank_of(value.get(scope)?), highest, entering),
+                Code::Long(value) => slide(candidates, value.get(scope)?, highest, entering),
+                _ => {}
+            },
+            (Accumulator::Rows(rows), _) => keep(rows, scope.rows.get(plan.stream)?, entering),
             (Accumulator::Distinct(distinct), _) => {
                 let (counts, inner) = &mut **distinct;
                 plan.changes_distinct(counts, scope, entering).then(|| inner.apply(plan, scope, entering));

@@ -8,10 +8,11 @@ use wayside_epl::{Diagnostic, Span};
 use wayside_event::{Decimal, Row, Type, Value};
 
 use super::accumulator::{ordered_bits, wide};
-use super::{Accumulator, AggregatePlan, Function, Level};
+use super::{Accumulator, AggregatePlan, Feed, Function, Level};
 use crate::data::key::KeyBuf;
 use crate::expr::{
-    Binder, BoolFn, Checked, Code, Expr, KeyFn, LongFn, Native, Operand, Place, Reads, Scope, SortFn, arity, types,
+    Binder, BoolFn, Checked, Code, Expr, KeyFn, LongFn, Native, Operand, Place, Reads, Scope, Shape, SortFn, arity,
+    types,
 };
 use crate::time::PeriodFn;
 use crate::window::Removal;
@@ -87,7 +88,22 @@ impl Aggregates {
     }
 }
 
-type Read<T> = Rc<dyn Fn(&Accumulator, &Scope) -> Option<T>>;
+pub trait Reading<T>: Fn(&Accumulator, &Scope) -> Option<T> {
+    /// Reads the accumulator at this position in the group at hand, in one call.
+    fn at(self: Rc<Self>, position: usize) -> Operand<T>;
+}
+
+impl<T: Native, F: Fn(&Accumulator, &Scope) -> Option<T> + 'static> Reading<T> for F {
+    fn at(self: Rc<F>, position: usize) -> Operand<T> {
+        Operand::new(move |scope| self(scope.group?.accumulators.get(position)?.inner(), scope))
+    }
+}
+
+type Read<T> = Rc<dyn Reading<T>>;
+
+fn reading<T: Native>(read: impl Fn(&Accumulator, &Scope) -> Option<T> + 'static) -> Read<T> {
+    Rc::new(read)
+}
 
 /// Reads a result from an accumulator.
 #[derive(Clone)]
@@ -118,12 +134,14 @@ impl Bound {
         types::coerce(value, &self.ty).unwrap_or_default()
     }
 
-    /// The expression that reads the accumulator which `find` gives.
-    fn expr(self, find: impl for<'a> Fn(&Scope<'a>) -> Option<&'a Accumulator> + 'static) -> Expr {
+    /// The expression that reads the accumulator at this position in the group at hand.
+    fn expr(self, at: usize) -> Expr {
         match self.reader {
-            Reader::Long(read) => Expr::of_long(self.ty, move |scope| read(find(scope)?.inner(), scope)),
-            Reader::Double(read) => Expr::of_double(self.ty, move |scope| read(find(scope)?.inner(), scope)),
-            Reader::Value(read) => Expr::of_value(self.ty, move |scope| read(find(scope)?.inner(), scope)),
+            Reader::Long(read) => Expr::new(self.ty, Shape::Code(Code::Long(read.at(at)))),
+            Reader::Double(read) => Expr::new(self.ty, Shape::Code(Code::Double(read.at(at)))),
+            Reader::Value(read) => {
+                Expr::of_value(self.ty, move |scope| read(scope.group?.accumulators.get(at)?.inner(), scope))
+            }
         }
     }
 }
@@ -131,7 +149,7 @@ impl Bound {
 /// A reader for accumulators that match a pattern.
 macro_rules! reads {
     ($kind:ident, $pattern:pat, $scope:pat => $result:expr) => {
-        Reader::$kind(Rc::new(move |accumulator, $scope| if let $pattern = accumulator { $result } else { None }))
+        Reader::$kind(reading(move |accumulator, $scope| if let $pattern = accumulator { $result } else { None }))
     };
 }
 
@@ -257,7 +275,13 @@ fn distribution(name: &str, argument: &Expr) -> Planned {
 
 /// Evaluates an argument on the kept row that has `index` others before it or, unless `is_first`, after it.
 fn at_index<T: Native>(argument: Operand<T>, index: LongFn, is_first: bool, stream: usize) -> Read<T> {
-    Rc::new(move |accumulator, scope| {
+    if let (&Operand::Column { slot, .. }, Operand::Constant(Some(0))) = (&argument, &index) {
+        return reading(move |accumulator, _| {
+            let Accumulator::Rows(rows) = accumulator else { return None };
+            T::read(&if is_first { rows.front() } else { rows.back() }?.0, slot.into())
+        });
+    }
+    reading(move |accumulator, scope| {
         let (Accumulator::Rows(rows), index) = (accumulator, usize::try_from(index.get(scope)?).ok()?) else {
             return None;
         };
@@ -331,7 +355,7 @@ impl Binder<'_> {
                 aggregates.plans.push(bound.plan.clone());
                 aggregates.plans.len() - 1
             });
-            return Ok(bound.expr(move |scope| scope.group?.accumulators.get(at)));
+            return Ok(bound.expr(at));
         };
         let Some(locals) = &mut aggregates.locals else {
             return Err(Diagnostic::new("misplaced", keys.span, "`group_by:` is not allowed here"));
@@ -376,6 +400,7 @@ impl Binder<'_> {
         let mut plan = AggregatePlan {
             function: Function::Rows,
             argument: Code::Bool(BoolFn::TRUE),
+            feed: Feed::Any,
             filter: self.optional(filter.as_ref())?.bool(),
             distinct: call.distinct,
             stream: 0,
@@ -396,7 +421,11 @@ impl Binder<'_> {
             plan.signature =
                 format!("{function:?} {} {} {texts:?} {filter:?} {keys}", plan.stream, call.distinct).into();
         }
-        Ok(Bound { name: name.into(), plan: AggregatePlan { function, argument, ..plan }, ty, reader })
+        (plan.function, plan.argument) = (function, argument);
+        if !self.world.plain {
+            plan.feed = Feed::of(&plan);
+        }
+        Ok(Bound { name: name.into(), plan, ty, reader })
     }
 
     fn over_values(

@@ -83,6 +83,7 @@ impl Groups {
         if level.key.is_empty() && !self.members.is_empty() { 0 } else { self.find_or_start_by_key(level, scope) }
     }
 
+    #[inline(always)]
     fn find_or_start_by_key(&mut self, level: &Level, scope: &Scope) -> GroupId {
         let mut buffer = KeyBuf::new();
         let key = level.key.get(scope, &mut buffer);
@@ -105,14 +106,28 @@ impl Groups {
 
     #[inline]
     pub fn apply(&mut self, level: &Level, id: GroupId, scope: &Scope, entering: bool) {
+        AggregatePlan::apply_all(&level.aggregates, self.count(id, entering), scope, entering);
+    }
+
+    /// The same for a tuple of one row.
+    #[inline(always)]
+    pub fn apply_row(&mut self, level: &Level, id: GroupId, row: &Row, scope: &Scope, entering: bool) {
+        for (plan, accumulator) in level.aggregates.iter().zip(self.count(id, entering)) {
+            plan.apply_row(accumulator, row, scope, entering);
+        }
+    }
+
+    /// Counts a tuple in or out of a group, and gives the accumulators from the group's on.
+    #[inline(always)]
+    fn count(&mut self, id: GroupId, entering: bool) -> &mut [Accumulator] {
         self.shown.get_mut().iter_mut().for_each(|shown| shown.note_change(id));
-        let (member, count) = (&mut self.members[id], level.aggregates.len());
+        let member = &mut self.members[id];
         member.live = if entering { member.live + 1 } else { member.live.saturating_sub(1) };
         if let Some(arrivals) = &mut member.arrivals {
             self.entered += u64::from(entering);
             if entering { arrivals.push_back(self.entered) } else { _ = arrivals.pop_front() }
         }
-        AggregatePlan::apply_all(&level.aggregates, &mut self.accumulators[id as usize * count..], scope, entering);
+        &mut self.accumulators[id as usize * self.width..]
     }
 
     /// Drops the group if it is still there and has no tuples.

@@ -3,12 +3,14 @@
 mod accumulator;
 mod bind;
 mod carry;
+mod feed;
 mod groups;
 mod shown;
 
 pub use accumulator::{Accumulator, Function, ordered_bits};
-pub use bind::{Aggregates, Bound, NAMES, is_aggregate};
+pub use bind::{Aggregates, Bound, NAMES, Reader, is_aggregate};
 pub use carry::AggregationRecipe;
+pub use feed::Feed;
 pub use groups::{Aggregation, AggregationPlan, GroupId, Level, Member};
 
 use crate::data::Keyed;
@@ -20,6 +22,7 @@ use crate::expr::{BoolFn, Code, DoubleFn, Scope, SortFn};
 pub struct AggregatePlan {
     pub function: Function,
     pub argument: Code,
+    pub feed: Feed,
     pub filter: BoolFn,
     pub distinct: bool,
     /// The stream whose rows are kept, for the functions that keep rows, and their order.

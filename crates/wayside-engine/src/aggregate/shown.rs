@@ -15,9 +15,11 @@ pub struct Shown {
 }
 
 impl Shown {
-    #[inline(never)]
+    #[inline]
     pub fn note_change(&mut self, id: GroupId) {
-        self.is_changed.resize(self.is_changed.len().max(id as usize + 1), false);
+        if self.is_changed.len() <= id as usize {
+            self.is_changed.resize(id as usize + 1, false);
+        }
         if !std::mem::replace(&mut self.is_changed[id as usize], true) {
             self.changed.push(id);
         }

@@ -16,11 +16,12 @@ use slab::Slab;
 use wayside_event::{Row, Schema};
 
 use crate::data::Keyed;
+use crate::data::key::KeyBuf;
 use crate::data::persist::{Loaded, Reader, Writer};
 use crate::expr::{BoolFn, KeyFn, LongFn, Scope, ValueFn};
 use crate::inspect::Explainer;
 use crate::pattern::{NodeId, PatternPlan, PatternState, Tags};
-use crate::select::{Input, PortId};
+use crate::select::{Hit, Input, PortId};
 use crate::statement::{Body, Effects};
 use crate::time::NEVER;
 use crate::world::PartitionId;
@@ -201,6 +202,18 @@ impl ContextState {
     }
 }
 
+impl ContextPlan {
+    /// If the context has just keys, and the event's has a partition: that.
+    #[inline(always)]
+    fn known_partition(&self, state: &ContextState, hit: &Hit, scope: &Scope) -> Option<PartitionId> {
+        let [Level { kind: Kind::Keyed, routes, end: None, .. }] = &self.levels[..] else { return None };
+        let route = routes.iter().find(|route| route.port == hit.port);
+        let key = &route.filter(|route| route.filter.is_true() && !scope.world().plain)?.key;
+        let children = &state.nodes[state.root?].controller.as_ref()?.children;
+        children.get(key.get(&scope.of(&hit.row), &mut KeyBuf::new())).map(|leaf| PartitionId(*leaf as u32))
+    }
+}
+
 /// The `create context` statement. It starts with the first statement that uses it, and ends with the last.
 pub struct CreateContext(pub Rc<ContextPlan>);
 
@@ -211,6 +224,7 @@ impl Body for CreateContext {
         ContextState::default()
     }
 
+    #[inline(never)]
     fn handle(&self, state: &mut ContextState, input: &Input, scope: &Scope, effects: &mut Effects) {
         let mut run =
             run::Run { plan: &self.0, state, scope, is_wanted: effects.is_wanted, lifecycle: &mut effects.lifecycle };
@@ -221,6 +235,20 @@ impl Body for CreateContext {
             Input::Timer => run.timer(),
             _ => {}
         }
+    }
+
+    #[inline(always)]
+    fn react(&self, state: &mut ContextState, input: &Input, scope: &Scope, effects: &mut Effects) -> i64 {
+        if let Input::Event([hit]) = input
+            && let Some(partition) = self.0.known_partition(state, hit, scope)
+        {
+            state.routed.0 = scope.world().event;
+            state.routed.1.clear();
+            state.routed.1.push(partition);
+            return NEVER;
+        }
+        self.handle(state, input, scope, effects);
+        self.due(state, scope)
     }
 
     fn explain(&self, out: &mut Explainer) {

@@ -218,7 +218,7 @@ impl<'a> Run<'a> {
         let controller = self.state.controller(parent);
         controller.children.remove(entry);
         distinct.into_iter().for_each(|key| controller.distinct.remove(key));
-        end_root.into_iter().for_each(|root| _ = controller.ends.remove(root));
+        end_root.into_iter().for_each(|root| controller.ends.remove(root));
         self.retire(id);
     }
 

@@ -238,6 +238,18 @@ impl Indexes {
         self.0.get_mut().clear();
     }
 
+    /// The position of an index, which is built from `all` if it is not there.
+    #[inline]
+    pub fn build<'a>(&self, plan: &Rc<IndexPlan>, all: impl FnOnce() -> Rows<'a>) -> usize {
+        let mut indexes = self.0.borrow_mut();
+        indexes.iter().position(|index| index.plan == *plan).unwrap_or_else(|| {
+            let mut index = Index { plan: plan.clone(), buckets: Keyed::default() };
+            all().for_each(|row| index.insert(row));
+            indexes.push(index);
+            indexes.len() - 1
+        })
+    }
+
     /// Shows the rows that the probe finds, the oldest first, and perhaps a few that are outside its range or area. `all` gives
     /// the whole collection. `found` must not ask these indexes again.
     #[inline]
@@ -248,14 +260,8 @@ impl Indexes {
         all: impl FnOnce() -> Rows<'a>,
         found: &mut impl FnMut(&Row),
     ) {
-        let mut indexes = self.0.borrow_mut();
-        let at = indexes.iter().position(|index| index.plan == *plan).unwrap_or_else(|| {
-            let mut index = Index { plan: plan.clone(), buckets: Keyed::default() };
-            all().for_each(|row| index.insert(row));
-            indexes.push(index);
-            indexes.len() - 1
-        });
-        let buckets = &mut indexes[at].buckets;
+        let at = self.build(plan, all);
+        let buckets = &mut self.0.borrow_mut()[at].buckets;
         if let Some(id) = buckets.find(probe.key) {
             buckets[id].find(probe, found);
         }

@@ -50,7 +50,8 @@ impl<T> Keyed<T> {
         self.entries.is_empty()
     }
 
-    #[inline(always)]
+    /// As the only caller of the table's own search, this gets it inlined.
+    #[inline(never)]
     pub fn find(&self, key: &[u8]) -> Option<u32> {
         self.table.find(hash(&self.hasher, key), |&id| same(&self.entries[id as usize].key, key)).copied()
     }

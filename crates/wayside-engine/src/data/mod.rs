@@ -1,5 +1,6 @@
 //! The plain data that operators keep their state in.
 
+mod hidden;
 mod index;
 pub mod key;
 mod keyed;
@@ -8,6 +9,7 @@ pub mod persist;
 mod row_list;
 pub mod share;
 
+pub use hidden::Hidden;
 pub use index::{IndexPlan, Indexes, Path, Probe};
 pub use keyed::Keyed;
 pub use order::{Ordered, SortKey, compare, equal};
@@ -54,8 +56,9 @@ impl Delta {
 
     #[inline]
     pub fn clear(&mut self) {
-        self.new.clear();
-        self.old.clear();
+        // There is mostly one row or none, for which this is less code than `clear`.
+        while self.new.pop().is_some() {}
+        while self.old.pop().is_some() {}
         self.forced = false;
     }
 }

@@ -84,6 +84,12 @@ impl<T> RowList<T> {
         self.items.front()?.as_ref()
     }
 
+    /// The entry after the first, in a list that is used first in, first out.
+    #[inline]
+    pub fn second(&self) -> Option<&(Row, T)> {
+        self.items.get(1)?.as_ref()
+    }
+
     #[inline]
     pub fn back(&self) -> Option<&(Row, T)> {
         self.items.back()?.as_ref()
@@ -106,7 +112,7 @@ impl<T> RowList<T> {
     }
 
     /// Takes out this very row, and gives its attachment.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, row: &Row) -> Option<T> {
         if self.positions.is_none() && self.front().is_some_and(|(first, _)| first.identity() == row.identity()) {
             return Some(self.items.pop_front()??.1);
@@ -156,6 +162,14 @@ impl<T> RowList<T> {
 
     pub fn attachments_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.items.iter_mut().flatten().map(|(_, attachment)| attachment)
+    }
+
+    /// Has the row fetched that will leave soon, if they leave in order.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        if let Some(Some((row, _))) = self.items.get(5) {
+            row.prefetch();
+        }
     }
 
     /// The row that has `index` older ones.

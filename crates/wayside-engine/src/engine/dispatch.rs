@@ -4,13 +4,14 @@
 //! call: first the changes of named windows go to their consumers, then inserts into named windows, then the rest.
 
 use std::borrow::Cow;
+use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use slab::Slab;
 use wayside_event::{Row, Schema};
 
 use super::filter_index::Target;
-use super::{Deployed, Engine, StatementSlot};
+use super::{Deployed, Engine, Filed, StatementSlot};
 use crate::Error;
 use crate::catalog::{Declaration, TypeKind};
 use crate::expr::{Env, Scope, types};
@@ -51,24 +52,35 @@ impl Engine {
     /// other is matched by its name and the names of its properties, which costs a copy.
     #[inline]
     pub fn send(&mut self, row: &Row) -> Result<(), Error> {
-        let row = self.as_own(row)?;
-        self.effects.depth = 0;
-        if self.dispatch(&row, Reach::All) {
-            self.settle();
+        row.prefetch_followers();
+        if self.is_own(row) {
+            self.take(row)
+        } else {
+            self.naturalize(row).map(|row| self.take(&row))?
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn take(&mut self, row: &Row) {
+        self.effects.depth = 0;
+        if self.dispatch(row, Reach::All) {
+            self.settle();
+        }
     }
 
     /// The event as [`send`](Engine::send) takes it.
     #[doc(hidden)]
     #[inline(always)]
     pub fn as_own<'a>(&mut self, row: &'a Row) -> Result<Cow<'a, Row>, Error> {
+        if self.is_own(row) { Ok(Cow::Borrowed(row)) } else { self.naturalize(row).map(Cow::Owned) }
+    }
+
+    #[inline(always)]
+    fn is_own(&self, row: &Row) -> bool {
         let is_its =
             |schema: &Option<Rc<Schema>>| schema.as_ref().is_some_and(|schema| Rc::ptr_eq(schema, row.schema()));
-        match self.filed.get(row.schema().route as usize) {
-            Some(filed) if is_its(&filed.schema) || is_its(&filed.twin) => Ok(Cow::Borrowed(row)),
-            _ => self.naturalize(row).map(Cow::Owned),
-        }
+        self.filed.get(row.schema().route as usize).is_some_and(|filed| is_its(&filed.schema) || is_its(&filed.twin))
     }
 
     #[cold]
@@ -136,10 +148,13 @@ impl Engine {
         }
     }
 
-    /// Adds the ports that an event passes, as one of the type filed under `number`, to `matched`.
+    /// Adds the ports that an event passes, as one of the type filed under `number`, to `matched`. Tells whether that
+    /// type has supertypes.
     #[inline(always)]
-    fn match_filters(&mut self, number: usize, event: &Row) {
-        self.filed[number].filters.candidates(
+    fn match_filters(&mut self, number: usize, event: &Row) -> bool {
+        let Filed { filters, ancestors, .. } = &self.filed[number];
+        let has_ancestors = !ancestors.is_empty();
+        filters.candidates(
             event,
             #[inline(always)]
             |target @ Target { rank, statement, port }, residual| {
@@ -153,6 +168,7 @@ impl Engine {
         if !self.failed.is_empty() {
             self.report_failures();
         }
+        has_ancestors
     }
 
     #[cold]
@@ -166,8 +182,7 @@ impl Engine {
     #[inline(always)]
     fn match_all(&mut self, event: &Row) {
         let number = event.schema().route as usize;
-        self.match_filters(number, event);
-        if !self.filed[number].ancestors.is_empty() {
+        if self.match_filters(number, event) {
             self.match_ancestors(number, event);
         }
     }
@@ -198,12 +213,29 @@ impl Engine {
     #[inline(never)]
     fn deliver(&mut self, reach: Reach) {
         self.world.event += u64::from(!matches!(reach, Reach::Replay(..)));
+        if let ([hit], Reach::All) = (&self.matched[..], reach)
+            && let plan = &self.statements[hit.statement as usize].plan
+            && plan.is_ordinary
+            && plan.context.is_none()
+            && let Some(hit) = self.matched.pop()
+        {
+            return self.run_inline(hit.statement, PartitionId::GLOBAL, &Input::Event(std::slice::from_ref(&hit)));
+        }
+        self.deliver_several(reach);
+    }
+
+    #[inline(never)]
+    fn deliver_several(&mut self, reach: Reach) {
         let mut matched = std::mem::take(&mut self.matched);
         while let Some(changed) = self.deliver_in_order(&mut matched, reach) {
             matched = self.match_again(changed);
         }
-        matched.clear();
-        std::mem::swap(&mut self.matched, &mut matched);
+        while matched.pop().is_some() {}
+        // Only a context that replays an event leaves another buffer here.
+        let other = std::mem::replace(&mut self.matched, matched);
+        if other.capacity() == 0 {
+            std::mem::forget(other);
+        }
     }
 
     /// `update istream` has changed the event: the statements that come after it judge the new one.
@@ -223,37 +255,50 @@ impl Engine {
             matched.dedup_by_key(|hit| order(hit));
         }
         for hits in matched.chunk_by(|a, b| a.statement == b.statement) {
-            let (slot, input) = (hits[0].statement, &Input::Event(hits));
-            let plan = &self.statements[slot as usize].plan;
-            let (drops, phase) = (plan.drops, plan.phase);
-            if drops {
-                self.world.is_taken.set(false);
-            }
-            if let (Phase::Context, [Declaration::Context(own), ..]) = (phase, &plan.declares[..]) {
-                let context_of = |hit: &Hit| self.statements[hit.statement as usize].plan.context.as_ref();
-                let is_inside = |hit: &Hit| context_of(hit).is_some_and(|context| context.index == own.index);
-                self.effects.is_wanted = own.ends && matched.iter().any(is_inside);
-            }
-            match (plan.context.as_ref().map(|context| context.index), reach) {
-                (None, Reach::All | Reach::Partition(..)) => self.run(slot, PartitionId::GLOBAL, input),
-                (Some(own), Reach::Partition(context, partition) | Reach::Replay(context, partition))
-                    if own == context =>
-                {
-                    self.run(slot, partition, input);
-                }
-                (_, Reach::Replay(..)) => {}
-                (Some(context), _) => self.run_in_context(slot, context, hits),
-            }
-            match (phase, drops) {
-                (Phase::Update, _) => match self.effects.replacement.take() {
-                    Some(replacement) => return (!drops).then_some((hits[0].rank, replacement)),
-                    None => continue,
-                },
-                (_, true) if self.world.is_taken.get() => break,
-                _ => {}
+            let plan = &self.statements[hits[0].statement as usize].plan;
+            let partition = match &plan.context {
+                _ if !plan.is_ordinary || !matches!(reach, Reach::All) => None,
+                None => Some(PartitionId::GLOBAL),
+                Some(context) => self.only_partition(context.index),
+            };
+            if let Some(partition) = partition {
+                self.run_inline(hits[0].statement, partition, &Input::Event(hits));
+            } else if let ControlFlow::Break(changed) = self.deliver_with_care(hits, matched, reach) {
+                return changed;
             }
         }
         None
+    }
+
+    /// Runs the statement that has these `hits`, of all that have `matched`.
+    #[inline(never)]
+    fn deliver_with_care(&mut self, hits: &[Hit], matched: &[Hit], reach: Reach) -> ControlFlow<Option<(u64, Row)>> {
+        let (slot, input) = (hits[0].statement, &Input::Event(hits));
+        let plan = &self.statements[slot as usize].plan;
+        let (drops, phase) = (plan.drops, plan.phase);
+        if drops {
+            self.world.is_taken.set(false);
+        }
+        if let (Phase::Context, [Declaration::Context(own), ..]) = (phase, &plan.declares[..]) {
+            let context_of = |hit: &Hit| self.statements[hit.statement as usize].plan.context.as_ref();
+            let is_inside = |hit: &Hit| context_of(hit).is_some_and(|context| context.index == own.index);
+            self.effects.is_wanted = own.ends && matched.iter().any(is_inside);
+        }
+        match (plan.context.as_ref().map(|context| context.index), reach) {
+            (None, Reach::All | Reach::Partition(..)) => self.run(slot, PartitionId::GLOBAL, input),
+            (Some(own), Reach::Partition(context, partition) | Reach::Replay(context, partition)) if own == context => {
+                self.run(slot, partition, input);
+            }
+            (_, Reach::Replay(..)) => {}
+            (Some(context), _) => self.run_in_context(slot, context, hits),
+        }
+        match (phase, drops) {
+            (Phase::Update, _) if let Some(replacement) = self.effects.replacement.take() => {
+                ControlFlow::Break((!drops).then_some((hits[0].rank, replacement)))
+            }
+            (Phase::Context | Phase::Main, true) if self.world.is_taken.get() => ControlFlow::Break(None),
+            _ => ControlFlow::Continue(()),
+        }
     }
 
     fn dispatch_change(&mut self, change: &Change) {

@@ -122,8 +122,10 @@ pub struct Engine {
     to_streams: VecDeque<Routed>,
     /// Contexts in which a partition has ended since the queues were last empty.
     retiring: Vec<usize>,
-    outputs: Vec<Output>,
-    faults: Vec<Fault>,
+    /// The depth at which too many inserted events were waiting, while their chain goes on.
+    flooded_at: Option<usize>,
+    outputs: VecDeque<Output>,
+    faults: VecDeque<Fault>,
     tracer: Option<Box<crate::inspect::Tracer>>,
     watch: Option<Box<watch::Watch>>,
     /// Set while it is a [`Shard`](shard::Shard).
@@ -132,6 +134,27 @@ pub struct Engine {
     matched: Vec<Hit>,
     failed: Vec<(Target, Failure)>,
     partitions: Vec<PartitionId>,
+}
+
+/// Drains a queue. After most events that is empty, which costs two comparisons here.
+struct Taken<'a, T>(&'a mut VecDeque<T>);
+
+impl<T> Iterator for Taken<'_, T> {
+    type Item = T;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<T> {
+        self.0.pop_front()
+    }
+}
+
+impl<T> Drop for Taken<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if !self.0.is_empty() {
+            self.0.clear();
+        }
+    }
 }
 
 impl Engine {
@@ -155,8 +178,9 @@ impl Engine {
             to_windows: VecDeque::new(),
             to_streams: VecDeque::new(),
             retiring: Vec::new(),
-            outputs: Vec::new(),
-            faults: Vec::new(),
+            flooded_at: None,
+            outputs: VecDeque::new(),
+            faults: VecDeque::new(),
             tracer: None,
             watch: None,
             shard: None,
@@ -202,15 +226,20 @@ impl Engine {
     /// Takes the rows that have been given since the last call, in order.
     #[inline]
     pub fn outputs(&mut self) -> impl Iterator<Item = Output> + '_ {
-        // After most events there are none, and that should cost one comparison.
-        let mut rows = (!self.outputs.is_empty()).then(|| self.outputs.drain(..));
-        std::iter::from_fn(move || rows.as_mut()?.next())
+        Taken(&mut self.outputs)
     }
 
     /// Takes the run-time errors since the last call, in order.
     #[inline]
     pub fn faults(&mut self) -> impl Iterator<Item = Fault> + '_ {
-        self.faults.drain(..)
+        Taken(&mut self.faults)
+    }
+
+    /// Whether there may be any outputs, faults or traces to take.
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        self.outputs.len() | self.faults.len() != 0 || self.tracer.is_some()
     }
 
     fn slot(&self, statement: StatementId) -> Result<StatementSlot, Error> {

@@ -12,19 +12,18 @@ use crate::data::key::KeyBuf;
 use crate::expr::{Env, Scope};
 use crate::select::{Hit, Input};
 use crate::time::NEVER;
-use crate::window::{own, own_mut};
 use crate::world::PartitionId;
 
 impl Engine {
-    #[inline]
+    #[inline(always)]
     pub(super) fn context_state(&self, context: usize) -> &ContextState {
         let instance = self.statements[self.filed[context].owner as usize].instances.get(PartitionId::GLOBAL);
-        own(&instance.expect("a context is started before its statements").state)
+        instance.expect("a context is started before its statements").state.own()
     }
 
     pub(super) fn context_state_mut(&mut self, context: usize) -> &mut ContextState {
         let instance = self.statements[self.filed[context].owner as usize].instances.get_mut(PartitionId::GLOBAL);
-        own_mut(&mut instance.expect("a context is started before its statements").state)
+        instance.expect("a context is started before its statements").state.own_mut()
     }
 
     /// The partitions that a statement runs in, the oldest first.
@@ -43,17 +42,17 @@ impl Engine {
         self.partitions_of(slot).into_iter().for_each(|partition| self.run(slot, partition, input));
     }
 
-    #[inline]
-    pub(super) fn run_in_context(&mut self, slot: StatementSlot, context: usize, hits: &[Hit]) {
+    /// The partition that the event at hand concerns, if the context has found just one.
+    #[inline(always)]
+    pub(super) fn only_partition(&self, context: usize) -> Option<PartitionId> {
         let (state, event) = (self.context_state(context), self.world.event);
         match state.routed(event) {
-            Some(&[partition]) if !state.may_skip(event) => self.run(slot, partition, &Input::Event(hits)),
-            _ => self.run_in_several(slot, context, hits),
+            Some(&[partition]) if !state.may_skip(event) => Some(partition),
+            _ => None,
         }
     }
 
-    #[inline(never)]
-    fn run_in_several(&mut self, slot: StatementSlot, context: usize, hits: &[Hit]) {
+    pub(super) fn run_in_context(&mut self, slot: StatementSlot, context: usize, hits: &[Hit]) {
         let mut partitions = std::mem::take(&mut self.partitions);
         let (state, statement, event) =
             (self.context_state(context), &self.statements[slot as usize], self.world.event);

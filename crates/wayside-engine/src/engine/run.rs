@@ -15,6 +15,9 @@ use crate::{Fault, Output};
 /// checking costs O(1) a run.
 const CHECK_EVERY: usize = 256;
 
+/// Once too many inserted events have waited, their chain may go on for so many more. A loop with two feeders has one left.
+const FLOOD_GENERATIONS: usize = 4;
+
 impl Instance {
     #[inline]
     pub fn env<'a>(&'a self, world: &'a World, partition: PartitionId, parameters: &'a Row) -> Env<'a> {
@@ -50,8 +53,7 @@ impl Instance {
         }
     }
 
-    /// As [`Body::run`](crate::statement::Body::run), for a statement that has subqueries or late filters, and for the
-    /// timers of a shard.
+    /// As [`Body::run`](crate::statement::Body::run), for a statement that has subqueries or late filters.
     #[inline(never)]
     fn run(
         &mut self,
@@ -68,7 +70,7 @@ impl Instance {
                 while due(self) <= world.now && !world.has_failed() {
                     world.note_tie(|| Tie::Change(0));
                     self.handle(plan, input, world, place, effects);
-                    world.tie.get().into_iter().for_each(|tie| effects.note_ties(tie));
+                    effects.note_ties(world);
                 }
                 world.tie.set(None);
             }
@@ -111,14 +113,22 @@ impl Deployed {
 }
 
 impl Engine {
+    #[inline(never)]
     pub(super) fn run(&mut self, slot: StatementSlot, partition: PartitionId, input: &Input) {
+        self.run_inline(slot, partition, input);
+    }
+
+    #[inline(always)]
+    pub(super) fn run_inline(&mut self, slot: StatementSlot, partition: PartitionId, input: &Input) {
         if self.tracer.is_some() {
             self.begin_trace(slot);
         }
         if self.watch.is_some() {
             self.begin_watch(slot, input);
         }
-        let has_ties = self.shard.is_some() && self.begin_in_shard(slot, partition, input);
+        if self.shard.is_some() {
+            self.begin_in_shard(slot, partition, input);
+        }
         let (Deployed { plan, instances, parameters, listened, runs_to_check, suspended: false, .. }, world) =
             (&mut self.statements[slot as usize], &self.world)
         else {
@@ -126,14 +136,14 @@ impl Engine {
         };
         let Some(instance) = instances.get_mut(partition) else { return };
         self.effects.listened = *listened;
-        let due = if plan.subqueries.is_empty() && !plan.has_late_filters && !has_ties {
+        let due = if plan.subqueries.is_empty() && !plan.has_late_filters {
             let env = Env { world, partition, context: &instance.context, parameters, subqueries: &[] };
             plan.body.run(&mut instance.state, input, &Scope::new(&env, &[]), &mut self.effects)
         } else {
             instance.run(plan, input, world, (partition, parameters), &mut self.effects)
         };
-        let Effects { reported, routed, lifecycle, depth, .. } = &self.effects;
-        let is_uneventful = reported.len() | routed.len() | lifecycle.len() == 0
+        let Effects { reported, routed, lifecycle, taken_in, depth, .. } = &self.effects;
+        let is_uneventful = reported.len() | routed.len() | lifecycle.len() | taken_in == 0
             && *runs_to_check > 1
             && *depth < world.limits.cascade
             && !world.has_failed()
@@ -150,14 +160,15 @@ impl Engine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn schedule(&mut self, slot: StatementSlot, partition: PartitionId, due: i64) {
-        let statement = &self.statements[slot as usize];
-        let age = statement.plan.context.as_ref().map_or(0, |context| self.context_state(context.index).age(partition));
-        self.timers.push(Timer { due, rank: statement.rank, age, statement: slot, partition });
-        if let Some(instance) = self.statements[slot as usize].instances.get_mut(partition)
-            && std::mem::replace(&mut instance.scheduled, due) != NEVER
-        {
+        let Deployed { plan, rank, instances, .. } = &mut self.statements[slot as usize];
+        let was =
+            instances.get_mut(partition).map_or(NEVER, |instance| std::mem::replace(&mut instance.scheduled, due));
+        let (rank, context) = (*rank, plan.context.as_ref().map(|context| context.index));
+        let age = context.map_or(0, |context| self.context_state(context).age(partition));
+        self.timers.push(Timer { due, rank, age, statement: slot, partition });
+        if was != NEVER {
             self.timers.dead += 1;
             self.sweep_timers();
         }
@@ -179,10 +190,12 @@ impl Engine {
     #[inline(never)]
     pub(super) fn conclude(&mut self, slot: StatementSlot) {
         let statement = &mut self.statements[slot as usize];
-        statement.runs_to_check = statement.runs_to_check.saturating_sub(1);
+        statement.runs_to_check =
+            statement.runs_to_check.saturating_sub(1 + std::mem::take(&mut self.effects.taken_in));
         if statement.runs_to_check == 0
             || self.waiting() > self.world.limits.partial_matches
             || self.effects.depth >= self.world.limits.cascade
+            || self.flooded_at.is_some()
         {
             self.check_limits(slot);
         }
@@ -197,9 +210,10 @@ impl Engine {
         }
         if !self.effects.reported.is_empty() {
             let (statement, time_ms) = (&self.statements[slot as usize].info, self.world.now);
-            for (row, removed) in self.effects.reported.drain(..) {
+            self.effects.reported.reverse();
+            while let Some((row, removed)) = self.effects.reported.pop() {
                 let row = if row.origin().identity() == row.identity() { row } else { row.origin().clone() };
-                self.outputs.push(Output { statement: statement.clone(), time_ms, removed, row });
+                self.outputs.push_back(Output { statement: statement.clone(), time_ms, removed, row });
             }
         }
         if !self.effects.routed.is_empty() {
@@ -245,12 +259,15 @@ impl Engine {
         }
         let feeds_on = !self.effects.routed.is_empty()
             || self.effects.changes.back().is_some_and(|change| change.depth > self.effects.depth);
+        self.flooded_at.take_if(|depth| self.effects.depth == 0 || self.effects.depth < *depth);
+        let keeps_flood_up = self.flooded_at.is_some_and(|depth| self.effects.depth > depth + FLOOD_GENERATIONS);
         if feeds_on && self.effects.depth >= limits.cascade {
             self.world.exceed(format!(
                 "it is part of a chain of more than {} inserted events; does it feed itself?",
                 limits.cascade
             ));
-        } else if feeds_on && self.waiting() > limits.partial_matches {
+        } else if feeds_on && (self.waiting() > limits.partial_matches || keeps_flood_up) {
+            self.flooded_at.get_or_insert(self.effects.depth);
             self.world.exceed(format!(
                 "more than {} inserted events are waiting; does it feed itself?",
                 limits.partial_matches
@@ -262,7 +279,7 @@ impl Engine {
     pub(super) fn fault(&mut self, slot: StatementSlot, Failure { message, suspends }: Failure) {
         let statement = &mut self.statements[slot as usize];
         statement.suspended |= suspends;
-        self.faults.push(Fault {
+        self.faults.push_back(Fault {
             statement: statement.info.clone(),
             time_ms: self.world.now,
             message,

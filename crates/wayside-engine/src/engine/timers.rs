@@ -40,17 +40,27 @@ impl Default for Timers {
 }
 
 impl Timers {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, timer: Timer) {
+        if self.first.due == NEVER { self.first = timer } else { self.push_among_others(timer) }
+    }
+
+    #[inline(never)]
+    fn push_among_others(&mut self, timer: Timer) {
         let later = if timer < self.first { std::mem::replace(&mut self.first, timer) } else { timer };
         if later.due != NEVER {
             self.others.push(Reverse(later));
         }
     }
 
-    #[inline]
-    fn pop(&mut self) -> Timer {
-        std::mem::replace(&mut self.first, self.others.pop().map_or(LAST, |Reverse(timer)| timer))
+    #[inline(always)]
+    fn drop_first(&mut self) {
+        if self.others.is_empty() { self.first.due = NEVER } else { self.promote() }
+    }
+
+    #[inline(never)]
+    fn promote(&mut self) {
+        self.first = self.others.pop().map_or(LAST, |Reverse(timer)| timer);
     }
 
     #[inline]
@@ -91,18 +101,19 @@ impl Engine {
     }
 
     /// All timers of one instant fire before the events that they insert are handled.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fire_round(&mut self) {
         self.world.now = self.world.now.max(self.timers.first());
         (self.world.event, self.effects.depth) = (self.world.event + 1, 0);
         while self.timers.first() <= self.world.now {
-            let timer = self.timers.pop();
+            let timer = Timer { ..self.timers.first };
+            self.timers.drop_first();
             let statement =
                 self.statements.get_mut(timer.statement as usize).filter(|statement| statement.rank == timer.rank);
             match statement.and_then(|statement| statement.instances.get_mut(timer.partition)) {
                 Some(instance) if instance.scheduled == timer.due => {
                     instance.scheduled = NEVER;
-                    self.run(timer.statement, timer.partition, &Input::Timer);
+                    self.run_inline(timer.statement, timer.partition, &Input::Timer);
                 }
                 _ => self.timers.dead = self.timers.dead.saturating_sub(1),
             }

@@ -290,35 +290,50 @@ impl Code {
 
 /// Computes the key of a list of expressions.
 #[derive(Clone, Default)]
-pub struct KeyFn(Vec<Code>);
+pub struct KeyFn {
+    parts: Vec<Code>,
+    /// The slot of the commonest key: one text among the first 64 properties of the first stream.
+    text: Option<u8>,
+}
 
 impl KeyFn {
     pub fn new<'a>(parts: impl IntoIterator<Item = &'a Expr>) -> KeyFn {
-        KeyFn(parts.into_iter().map(Expr::code).collect())
+        let parts: Vec<Code> = parts.into_iter().map(Expr::code).collect();
+        let text = if let [Code::Text(Operand::Column { stream: 0, slot: slot @ ..64 })] = parts[..] {
+            Some(slot as u8)
+        } else {
+            None
+        };
+        KeyFn { parts, text }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.parts.is_empty()
     }
 
     #[inline(always)]
     pub fn get<'a>(&self, scope: &Scope<'a>, buffer: &'a mut KeyBuf) -> &'a [u8] {
-        if let [Code::Text(Operand::Column { stream, slot })] = self.0[..] {
-            return scope.rows.get(usize::from(stream)).and_then(|row| row.bytes(slot.into())).unwrap_or(key::NULL);
+        match self.text {
+            Some(slot) => scope.rows.first().and_then(|row| row.bytes(usize::from(slot & 63))).unwrap_or(key::NULL),
+            None => self.build(scope, buffer),
         }
-        if let [Code::Text(Operand::Nested { stream, event, slot })] = self.0[..] {
-            return nested(scope, stream, event).and_then(|row| row.bytes(slot.into())).unwrap_or(key::NULL);
-        }
-        if let [Code::Text(Operand::Place(place))] = &self.0[..] {
-            return place.holder(scope).and_then(|row| row.bytes(place.path.slot)).unwrap_or(key::NULL);
-        }
-        self.build(scope, buffer)
     }
 
     #[inline(never)]
-    fn build<'a>(&self, scope: &Scope, buffer: &'a mut KeyBuf) -> &'a [u8] {
+    fn build<'a>(&self, scope: &Scope<'a>, buffer: &'a mut KeyBuf) -> &'a [u8] {
+        let stored = |row: Option<&'a Row>, slot: usize| row.and_then(|row| row.bytes(slot)).unwrap_or(key::NULL);
+        match &self.parts[..] {
+            &[Code::Text(Operand::Column { stream, slot })] => {
+                return stored(scope.rows.get(usize::from(stream)), slot.into());
+            }
+            &[Code::Text(Operand::Nested { stream, event, slot })] => {
+                return stored(nested(scope, stream, event), slot.into());
+            }
+            [Code::Text(Operand::Place(place))] => return stored(place.holder(scope), place.path.slot),
+            _ => {}
+        }
         buffer.clear();
-        for (index, part) in self.0.iter().enumerate() {
+        for (index, part) in self.parts.iter().enumerate() {
             if index > 0 {
                 buffer.push(key::SEPARATOR);
             }

@@ -123,11 +123,18 @@ fn numbers<T: Native + Copy + PartialOrd>(
     }
 }
 
-/// A property against a constant, the commonest condition, gets a closure with no dispatch at all.
+/// The commonest conditions get a closure with no dispatch at all.
 fn fused<T: Native + Copy>(a: Operand<T>, b: Operand<T>, test: impl Fn(T, T) -> bool + 'static) -> BoolFn {
     match (a, b) {
         (Operand::Column { stream, slot }, Operand::Constant(Some(b))) => {
             Operand::new(move |scope| Some(test(T::read(scope.rows.get(usize::from(stream))?, slot.into())?, b)))
+        }
+        (Operand::Closure(a), Operand::Constant(Some(b))) => Operand::new(move |scope| Some(test(a(scope)?, b))),
+        (Operand::Column { stream, slot }, Operand::Column { stream: other, slot: its }) => {
+            Operand::new(move |scope| {
+                let read = |stream: u16, slot: u16| T::read(scope.rows.get(usize::from(stream))?, slot.into());
+                Some(test(read(stream, slot)?, read(other, its)?))
+            })
         }
         (a, b) => Operand::new(move |scope| Some(test(a.get(scope)?, b.get(scope)?))),
     }

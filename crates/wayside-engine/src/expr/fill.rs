@@ -65,7 +65,7 @@ impl Fill {
     /// Leaves a slot alone if its value is null.
     pub fn write(&self, scope: &Scope, row: &mut RowBuilder) {
         for Copies { source, words, texts } in &self.copies {
-            if let Some(source) = source.holder(scope) {
+            if let Some(source) = source.root.row(scope).and_then(|root| source.path.holder(root)) {
                 row.copy_plain(source, words, texts);
             }
         }

@@ -5,7 +5,9 @@ use wayside_epl::{Diagnostic, Span};
 use wayside_event::{Schema, Type};
 
 use super::{Atom, Kind, PatternPlan, Step, StepId, Timer};
-use crate::expr::{Binder, Checked, Expr, Frame, KeyFn, LongFn, Reads, Shape, SortFn, StreamName, ValueFn, arity};
+use crate::expr::{
+    Binder, Checked, Expr, Frame, KeyFn, LongFn, Reads, Root, Shape, SortFn, StreamName, ValueFn, arity,
+};
 
 const OBSERVERS: [&str; 3] = ["timer:interval", "timer:at", "timer:schedule"];
 const GUARDS: [&str; 2] = ["timer:within", "timer:withinmax"];
@@ -43,6 +45,7 @@ impl Binder<'_> {
             consumes: false,
             discard_partials: syntax.discard_partials,
             suppress_overlapping: syntax.suppress_overlapping,
+            renewal: None,
         };
         plan.tags = self.apart(Frame::new(given), |binder| {
             let child = binder.step(&syntax.root, &mut plan)?;
@@ -51,6 +54,7 @@ impl Binder<'_> {
         })?;
         let root = (plan.steps.len() - 1) as StepId;
         rank_atoms(&mut plan, root, &mut Vec::new());
+        plan.renewal = plan.find_renewal();
         plan.check_growth(root, self);
         Ok(plan)
     }
@@ -209,7 +213,9 @@ impl Binder<'_> {
             })
             .filter(|_| !self.world.plain)
             .collect();
+        let is_symmetric = |(event, _, tags): &(&Expr, _, &Expr)| matches!(&tags.shape, Shape::Place(place) if place.root == Root::Outer(1, 0) && event.path_in(0) == Some(&place.path));
         Ok(Atom {
+            is_symmetric: keys.iter().all(is_symmetric),
             event_key: KeyFn::new(keys.iter().map(|(event, ..)| *event)),
             tags_key: KeyFn::new(keys.iter().map(|(.., tags)| *tags)),
             residual: Expr::all(correlated.clone()).bool(),

@@ -8,6 +8,7 @@
 mod bind;
 mod inspect;
 mod nodes;
+mod renewal;
 mod run;
 
 use std::rc::Rc;
@@ -36,6 +37,8 @@ struct Atom {
     /// All conditions that read tags. Waiting nodes are found by hash alone, so this has the equalities too.
     residual: BoolFn,
     residual_checked: Expr,
+    /// Whether an event, as the first tag, has the key that it has as itself.
+    is_symmetric: bool,
     consume: u32,
     /// An event reaches its waiting nodes in the order that Esper's filter index gives them. That is: atoms in the
     /// order in which their kind of filter first starts, those with none last; then by these values, which are the
@@ -101,6 +104,7 @@ pub struct PatternPlan {
     consumes: bool,
     discard_partials: bool,
     suppress_overlapping: bool,
+    renewal: Option<renewal::Renewal>,
 }
 
 /// A completed match of the pattern that was started for `owner`.

@@ -24,7 +24,7 @@ type Accepted<'a> = (u32, u64, NodeId, &'a Row);
 impl Atom {
     /// Whether the conditions that read tags hold.
     #[inline]
-    fn admits(&self, tags: &[Row], event: &Row, scope: &Scope) -> bool {
+    pub(super) fn admits(&self, tags: &[Row], event: &Row, scope: &Scope) -> bool {
         let tags = scope.with(tags);
         let candidate = tags.inner(std::slice::from_ref(event));
         let admits = self.residual.holds(&candidate);
@@ -62,14 +62,51 @@ impl PatternPlan {
     }
 
     /// Offers an event to the nodes that wait at this moment: it never matches a node that it has itself started.
-    pub fn offer(&self, state: &mut PatternState, hits: &[Hit], scope: &Scope, matches: &mut Vec<Match>) {
+    #[inline(always)]
+    pub fn offer(&self, state: &mut PatternState, mut hits: &[Hit], scope: &Scope, matches: &mut Vec<Match>) {
+        while let [earlier @ .., hit] = hits {
+            if let Some(waiting) = self.waiting_for(state, hit, scope) {
+                return self.offer_to(state, hits, waiting, scope, matches);
+            }
+            hits = earlier;
+        }
+    }
+
+    /// The atom of a hit and the first node that waits there for such an event, if any does.
+    #[inline(always)]
+    fn waiting_for(&self, state: &PatternState, hit: &Hit, scope: &Scope) -> Option<(&Atom, NodeId)> {
+        let &(_, step) = self.atoms.iter().find(|(port, _)| *port == hit.port)?;
+        let atom = self.steps[usize::from(step)].atom()?;
+        Some((atom, state.first_waiting(step, atom, &hit.row, scope))).filter(|(_, first)| *first != NONE)
+    }
+
+    /// `waiting` is for the last hit.
+    #[inline(never)]
+    fn offer_to(
+        &self,
+        state: &mut PatternState,
+        hits: &[Hit],
+        waiting: (&Atom, NodeId),
+        scope: &Scope,
+        matches: &mut Vec<Match>,
+    ) {
+        let (mut known, before) = (Some(waiting), matches.len());
+        if let ([hit], (atom, id)) = (hits, waiting)
+            && state.waits_alone(id)
+        {
+            if atom.residual.is_true() || atom.admits(&state[id].tags, &hit.row, scope) {
+                let mut run = Run { plan: self, state, scope, matches, repeating: 0 };
+                run.accept(id, &hit.row);
+                run.finish(before);
+            }
+            return;
+        }
         let mut accepted = SmallVec::<[Accepted; 4]>::new();
         let (mut last, mut is_in_order) = ((0, 0), !self.consumes);
         // Later steps mostly go first, having the filters that compare something.
         for hit in hits.iter().rev() {
-            let Some(&(_, step)) = self.atoms.iter().find(|(port, _)| *port == hit.port) else { continue };
-            let Some(atom) = self.steps[usize::from(step)].atom() else { continue };
-            for id in state.waiting_for(step, atom, &hit.row, scope) {
+            let Some((atom, first)) = known.take().or_else(|| self.waiting_for(state, hit, scope)) else { continue };
+            for id in state.waiting_from(first) {
                 if atom.residual.is_true() || atom.admits(&state[id].tags, &hit.row, scope) {
                     let order = (atom.precedence, state[id].sequence);
                     is_in_order &= last < order && atom.bounds.0.is_empty();
@@ -84,7 +121,6 @@ impl PatternPlan {
         if !is_in_order {
             self.arrange(&mut accepted, state, scope);
         }
-        let before = matches.len();
         let mut run = Run { plan: self, state, scope, matches, repeating: 0 };
         for &(_, sequence, id, event) in &accepted {
             if run.is_alive(id, sequence) {
@@ -303,7 +339,8 @@ impl<'a> Run<'a> {
         }
         let Kind::Atom(atom) = &self.step(id).kind else { return self.fail(id, true) };
         let stays = self.stays(id);
-        let mut tags = if stays { self.state[id].tags.clone() } else { std::mem::take(&mut self.state[id].tags) };
+        let own = &mut self.state[id].tags;
+        let mut tags = if stays && !own.is_empty() { own.clone() } else { std::mem::take(own) };
         if let Some(tag) = atom.tag {
             let event = atom
                 .contained

@@ -54,6 +54,12 @@ impl Automaton {
         Ok(automaton)
     }
 
+    /// The variables of these states, unless two have the same.
+    pub fn variables_of(&self, states: &[StateId]) -> Option<Variables> {
+        let all = states.iter().fold(0, |all: Variables, id| all | 1 << self.state(*id).variable);
+        (all.count_ones() as usize == states.len()).then_some(all)
+    }
+
     #[inline]
     pub fn state(&self, id: StateId) -> &State {
         &self.states[usize::from(id)]

@@ -126,7 +126,10 @@ impl Binder<'_> {
             && defines.iter().all(|define| define.reads == 0)
             && !self.world.plain;
         let keeps_one = !automaton.states.iter().any(|state| state.is_greedy);
+        let window = (source.window.is_some() || source.store().is_some()).then(|| source.removal());
         let recognize = Recognize {
+            narrow: super::narrow::Narrow::of(&automaton).filter(|_| keeps_earliest && !syntax.or_terminated),
+            is_simple: window.is_none() && interval.is_none() && !self.hints.is_iterate_only && !self.world.plain,
             key,
             matcher: Matcher {
                 automaton,
@@ -141,7 +144,7 @@ impl Binder<'_> {
             interval,
             depth: distances.iter().copied().max().unwrap_or(0),
             distances,
-            window: (source.window.is_some() || source.store().is_some()).then(|| source.removal()),
+            window,
             is_continuous: !self.hints.is_iterate_only,
             work: Cell::new(None),
         };

@@ -55,16 +55,16 @@ pub struct Offer {
     pub room: usize,
 }
 
-/// Buffers that are used again from row to row. They hold no row between two inputs.
+/// Buffers that are used again from row to row. Between two inputs they hold only the last row, and those before it.
 #[derive(Default)]
 pub struct Work {
     /// What expressions read.
-    frame: Vec<Row>,
+    pub frame: Vec<Row>,
     /// Whether a variable's stream in `frame` holds a row.
     is_filled: bool,
     /// The conditions that have been evaluated once for the row at hand, and those of them that hold.
-    known: Variables,
-    holds: Variables,
+    pub known: Variables,
+    pub holds: Variables,
     /// Which partial match enters which state. The one past the last is the match that the row begins.
     moves: Vec<(usize, StateId)>,
     next: Vec<Path>,
@@ -84,15 +84,15 @@ impl Matcher {
         self.defines.len()
     }
 
-    pub fn work(&self, scope: &Scope) -> Work {
-        let frame = vec![scope.world().absent.clone(); self.variables()];
+    /// For so many distances of `prev`.
+    pub fn work(&self, distances: usize, scope: &Scope) -> Work {
+        let frame = vec![scope.world().absent.clone(); self.variables() + 1 + distances];
         Work { frame, entered: vec![(0, 0); self.automaton.states.len()], ..Work::default() }
     }
 
-    /// Lets go of the rows that `work` holds.
-    #[inline]
+    /// Lets go of the matches that `work` holds.
+    #[inline(always)]
     pub fn release(&self, work: &mut Work, scope: &Scope) {
-        work.frame.truncate(self.variables());
         if mem::take(&mut work.is_filled) {
             work.frame.fill(scope.world().absent.clone());
             work.accumulators.clear();
@@ -100,11 +100,12 @@ impl Matcher {
     }
 
     /// Makes `row` the row at hand. `before` has a row for each distance of `prev`.
-    #[inline]
+    #[inline(always)]
     pub fn present<'a>(&self, work: &mut Work, row: &Row, before: impl Iterator<Item = &'a Row>) {
-        work.frame.truncate(self.variables());
-        work.frame.push(row.clone());
-        before.for_each(|row| work.frame.push(row.clone()));
+        if let [at_hand, earlier @ ..] = &mut work.frame[self.variables()..] {
+            *at_hand = row.clone();
+            earlier.iter_mut().zip(before).for_each(|(slot, row)| *slot = row.clone());
+        }
         (work.known, work.holds) = (0, 0);
     }
 
@@ -114,7 +115,7 @@ impl Matcher {
         self.automaton.first.iter().any(|&state| self.admits(state, &Track::default(), &Path::default(), work, scope))
     }
 
-    #[inline]
+    #[inline(always)]
     fn admits(&self, state: StateId, track: &Track, path: &Path, work: &mut Work, scope: &Scope) -> bool {
         let variable = self.automaton.state(state).variable;
         if work.known >> variable & 1 == 1 {
@@ -133,7 +134,6 @@ impl Matcher {
 
     /// Offers the row at hand, appends the matches that it completes to `work.found`, and tells whether any match took
     /// it. After a run-time error the track is as it was, so that the row is skipped.
-    #[inline]
     pub fn step(&self, track: &mut Track, offer: Offer, work: &mut Work, scope: &Scope) -> bool {
         let mut fresh = Path { begin: offer.number, start: track.end(), due: offer.due, ..Path::default() };
         work.moves.clear();
@@ -239,6 +239,7 @@ impl Matcher {
     }
 
     /// Puts what these variables stand for in the frame. A group variable costs an array of its rows.
+    #[inline(never)]
     fn fill(&self, mut variables: Variables, track: &Track, path: &Path, work: &mut Work, scope: &Scope) {
         work.is_filled = true;
         while variables != 0 {

@@ -10,6 +10,7 @@ mod bind;
 mod held;
 mod interval;
 mod matcher;
+mod narrow;
 mod rank;
 mod state;
 mod track;
@@ -18,6 +19,7 @@ use std::cell::Cell;
 use std::mem;
 
 pub use bind::Clause;
+use smallvec::SmallVec;
 use wayside_event::Row;
 
 use self::matcher::{Matcher, Offer, Work};
@@ -42,14 +44,17 @@ struct Recognize {
     window: Option<Removal>,
     /// Whether rows are matched as they arrive, and not only for `peek`.
     is_continuous: bool,
+    /// Whether a row can take the way of [`advance`](Recognize::advance).
+    is_simple: bool,
+    narrow: Option<narrow::Narrow>,
     /// Shared by all context partitions. It carries nothing from one input to the next.
     work: Cell<Option<Box<Work>>>,
 }
 
 impl Recognize {
-    #[inline]
+    #[inline(always)]
     fn with_work<T>(&self, scope: &Scope, act: impl FnOnce(&mut Work) -> T) -> T {
-        let mut work = self.work.take().unwrap_or_else(|| Box::new(self.matcher.work(scope)));
+        let mut work = self.work.take().unwrap_or_else(|| Box::new(self.matcher.work(self.distances.len(), scope)));
         let result = act(&mut work);
         self.matcher.release(&mut work, scope);
         self.work.set(Some(work));
@@ -62,8 +67,76 @@ impl Recognize {
         scope.world().limits.partial_matches.saturating_sub(state.partial + state.timers.len())
     }
 
+    /// All that one row does where there is no window and no interval, if its partition is there. Tells whether it is.
+    #[inline(always)]
+    fn advance(&self, state: &mut Partitions, row: &Row, work: &mut Work, scope: &Scope, out: &mut Delta) -> bool {
+        let Some(id) = state.all.find(self.key.get(&scope.of(row), &mut KeyBuf::new())) else { return false };
+        let room = self.room(state, scope);
+        let Partition { track, recent, .. } = &mut state.all[id];
+        self.matcher.present(work, row, self.before(recent, scope));
+        state.arrived += 1;
+        let count = track.partial.len();
+        let offer = Offer { partition: id, number: state.arrived, due: NEVER, room: room.saturating_add(count) };
+        if !self.narrow.as_ref().is_some_and(|narrow| narrow.step(&self.matcher, track, offer, work, scope)) {
+            self.matcher.step(track, offer, work, scope);
+        }
+        state.partial = state.partial - count + track.partial.len();
+        if !scope.world().has_failed() {
+            self.remember(recent, row);
+        }
+        if work.found.is_empty() && !recent.is_empty() {
+            track.trim(None);
+        } else {
+            work.touched.push(id);
+            self.ranking.choose(&mut work.found, &self.matcher.automaton);
+            self.finish(state, work, scope, out);
+        }
+        true
+    }
+
+    /// The row at each distance of `prev`.
+    #[inline(always)]
+    fn before<'a>(&self, recent: &'a [Row], scope: &Scope<'a>) -> impl Iterator<Item = &'a Row> + Clone {
+        let absent = &scope.world().absent;
+        self.distances.iter().map(move |&distance| recent.len().checked_sub(distance).map_or(absent, |at| &recent[at]))
+    }
+
+    #[inline(always)]
+    fn remember(&self, recent: &mut SmallVec<[Row; 2]>, row: &Row) {
+        match &mut recent[..] {
+            all if all.len() < self.depth => recent.push(row.clone()),
+            [] => {}
+            [only] => std::mem::replace(only, row.clone()).prefetch_followers(),
+            all => {
+                all[0] = row.clone();
+                all.rotate_left(1);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn change(
+        &self,
+        state: &mut Partitions,
+        (new, old): (&[Row], &[Row]),
+        work: &mut Work,
+        scope: &Scope,
+        out: &mut Delta,
+    ) {
+        let unknown = (!old.is_empty()).then(|| self.withdraw(state, old, work, scope));
+        new.iter().for_each(|row| self.enter(state, row, work, scope));
+        // A sorted window can drop a row in the very change that adds it.
+        if let Some(unknown) = unknown {
+            self.withdraw(state, &unknown, work, scope);
+        }
+        self.ranking.choose(&mut work.found, &self.matcher.automaton);
+        if self.interval.is_some() {
+            self.defer(state, work, scope.now());
+        }
+        self.finish(state, work, scope, out);
+    }
+
     /// Offers a new row to its partition.
-    #[inline]
     fn enter(&self, state: &mut Partitions, row: &Row, work: &mut Work, scope: &Scope) {
         let mut buffer = KeyBuf::new();
         let key = self.key.get(&scope.of(row), &mut buffer);
@@ -71,11 +144,7 @@ impl Recognize {
         if let Some(id) = known {
             self.catch_up(state, id, work, scope);
         }
-        let recent = known.map_or(&[][..], |id| &state.all[id].recent);
-        let before = self
-            .distances
-            .iter()
-            .map(|&distance| recent.len().checked_sub(distance).map_or(&scope.world().absent, |at| &recent[at]));
+        let before = self.before(known.map_or(&[][..], |id| &state.all[id].recent), scope);
         self.matcher.present(work, row, before.clone());
         if scope.world().is_tracing() {
             let idle = Default::default();
@@ -110,12 +179,7 @@ impl Recognize {
             return;
         }
         let Partition { recent, held, .. } = &mut state.all[id];
-        if recent.len() < self.depth {
-            recent.push(row.clone());
-        } else if let Some(oldest) = recent.first_mut() {
-            *oldest = row.clone();
-            recent.rotate_left(1);
-        }
+        self.remember(recent, row);
         if let Some(arrival) = arrival {
             let start = || Box::new(Held { restarts: state.restarts, ..Held::default() });
             held.get_or_insert_with(start).rows.push_with(row.clone(), arrival);
@@ -123,7 +187,7 @@ impl Recognize {
     }
 
     /// Reports the matches in `work.found`, and tidies the partitions that were touched.
-    #[inline]
+    #[inline(never)]
     fn finish(&self, state: &mut Partitions, work: &mut Work, scope: &Scope, out: &mut Delta) {
         if !work.found.is_empty() {
             let mut all = mem::take(&mut work.found);
@@ -155,19 +219,13 @@ impl Window for Recognize {
         Partitions::default()
     }
 
+    #[inline]
     fn update(&self, state: &mut Partitions, new: &[Row], old: &[Row], scope: &Scope, out: &mut Delta) {
         self.with_work(scope, |work| {
-            let unknown = (!old.is_empty()).then(|| self.withdraw(state, old, work, scope));
-            new.iter().for_each(|row| self.enter(state, row, work, scope));
-            // A sorted window can drop a row in the very change that adds it.
-            if let Some(unknown) = unknown {
-                self.withdraw(state, &unknown, work, scope);
+            let is_simple = self.is_simple && !scope.world().is_tracing();
+            if !matches!((new, old), ([row], []) if is_simple && self.advance(state, row, work, scope, out)) {
+                self.change(state, (new, old), work, scope, out);
             }
-            self.ranking.choose(&mut work.found, &self.matcher.automaton);
-            if self.interval.is_some() {
-                self.defer(state, work, scope.now());
-            }
-            self.finish(state, work, scope, out);
         });
     }
 

@@ -32,7 +32,7 @@ record!(Held { rows, restarts });
 /// The matches that wait for the end of their interval, by their start in the log and their ticket.
 pub type Waiting = BTreeMap<(u64, u64), Found>;
 
-/// The parts that most statements do not need are boxed, which keeps this to two cache lines.
+/// The parts that most statements do not need are boxed, which keeps this small.
 #[derive(Default)]
 pub struct Partition {
     pub track: Track,

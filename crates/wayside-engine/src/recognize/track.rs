@@ -68,7 +68,7 @@ record!(Found { end, path; partition });
 #[derive(Default)]
 pub struct Track {
     /// Ordered by their first rows. Each ends with the last row of the log.
-    pub partial: SmallVec<[Path; 1]>,
+    pub partial: SmallVec<[Path; 2]>,
     /// The position of `log[0]`.
     base: u64,
     log: SmallVec<[Row; 2]>,
@@ -95,19 +95,22 @@ impl Track {
 
     /// Drops the rows that no partial match holds, but none from the position `kept` on. They go once they are half of
     /// the log, so that a row costs O(1).
-    #[inline]
+    #[inline(always)]
     pub fn trim(&mut self, kept: Option<u64>) {
         let needed = self.partial.first().map_or(self.end(), |oldest| oldest.start).min(kept.unwrap_or(u64::MAX));
         let spare = (needed - self.base) as usize;
-        if spare == 0 || spare * 2 < self.log.len() {
-            return;
+        if spare != 0 && spare * 2 >= self.log.len() {
+            self.drop_rows(spare);
         }
+    }
+
+    fn drop_rows(&mut self, spare: usize) {
         if spare == self.log.len() {
             self.log.clear();
         } else {
             self.log.drain(..spare);
         }
-        self.base = needed;
+        self.base += spare as u64;
         if self.log.capacity() > 4 * self.log.len() + 64 {
             self.log.shrink_to_fit();
             self.partial.shrink_to_fit();

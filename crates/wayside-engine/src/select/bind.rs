@@ -6,7 +6,7 @@ use wayside_epl::Diagnostic;
 use wayside_epl::ast::{self, OutputMode, Streams};
 use wayside_event::{Row, Schema};
 
-use super::{BoundResult, Delivery, Feed, Origin, SelectPlan, SourcePlan};
+use super::{BoundResult, Delivery, Feed, Origin, SelectPlan, Shortcut, SourcePlan};
 use crate::catalog::TypeKind;
 use crate::expr::{Binder, Checked, Expr, Frame, Reads, Scope};
 use crate::window::{Chain, Removal};
@@ -123,18 +123,8 @@ impl Binder<'_> {
             .store()
             .filter(|_| self.is_on_demand)
             .map(|store| self.lookup(&condition, 0, |reads| reads.streams == 0, Some(store)));
-        let holds_back = output.is_some() || into_table.is_some() || self.hints.reclaim.is_some() || result.arranges();
-        let is_simple = !(holds_back || result.wants_old || self.world.plain) && result.aggregation.levels.is_empty();
-        let direct = match &sources[..] {
-            [SourcePlan { origin: Origin::Events(port), contained: None, window: None, prior: None, .. }]
-                if is_simple =>
-            {
-                Some(*port)
-            }
-            _ => None,
-        };
-        let plan = SelectPlan {
-            direct,
+        let mut plan = SelectPlan {
+            shortcut: Shortcut::None,
             sources,
             join,
             condition: condition.bool(),
@@ -148,6 +138,9 @@ impl Binder<'_> {
                 insert: destination.map(|destination| (destination, inserts)),
             },
         };
+        if !self.world.plain {
+            plan.shortcut = plan.find_shortcut(self.looks_into_window);
+        }
         Ok((plan, lookup))
     }
 }

@@ -14,6 +14,7 @@ mod reclaim;
 mod result;
 mod result_bind;
 mod shares;
+mod shortcut;
 mod source;
 mod subquery;
 mod trace;
@@ -35,9 +36,10 @@ use wayside_event::Row;
 
 use self::join::{JoinPlan, Side};
 use self::output::{OutputPlan, OutputState};
+use self::shortcut::Shortcut;
 use crate::aggregate::{Aggregation, AggregationPlan, Level};
 use crate::data::Delta;
-use crate::data::persist::{Loaded, Persist, Reader, Writer};
+use crate::data::persist::{Damaged, Loaded, Persist, Reader, Writer};
 use crate::expr::{BoolFn, Expr, Scope};
 use crate::statement::{Body, Effects};
 use crate::store::IntoTable;
@@ -81,8 +83,7 @@ pub struct SelectPlan {
     output: Option<Box<OutputPlan>>,
     reclaim: Option<Box<Reclaim>>,
     delivery: Delivery,
-    /// The port of a statement that keeps nothing, and gives at most a row for each event.
-    direct: Option<PortId>,
+    shortcut: Shortcut,
 }
 
 pub struct SelectState {
@@ -105,9 +106,15 @@ impl SelectPlan {
         if scope.world().is_tracing() {
             self.trace(&state.sources, input, delta, scope);
         }
+        self.sift(&state.sources, delta, scope)
+    }
+
+    /// Applies `where`, and tells whether anything is left.
+    #[inline(always)]
+    fn sift(&self, sources: &[SourceState], delta: &mut Delta, scope: &Scope) -> bool {
         if !self.condition.is_true() && !delta.is_empty() {
             delta.forced = false;
-            let scope = Scope { sources: &state.sources, ..*scope };
+            let scope = Scope { sources, ..*scope };
             let condition = self.join.as_ref().map_or(&self.condition, |join| &join.unchecked);
             self.result.retain(&mut delta.new, condition, &scope, false);
             self.result.retain(&mut delta.old, condition, &scope, true);
@@ -118,7 +125,7 @@ impl SelectPlan {
     /// The tuples that the sources hold and `where` passes; `None` if they hold on to nothing.
     fn contents(&self, sources: &[SourceState], sides: &[Side], scope: &Scope) -> Option<Vec<Row>> {
         let mut tuples = match &self.join {
-            Some(join) => join.contents(sides, scope)?,
+            Some(join) => join.contents(sources, sides, scope)?,
             None => self.sources[0].contents(&sources[0], scope)?,
         };
         self.result.retain(&mut tuples, &self.condition, scope, false);
@@ -129,6 +136,7 @@ impl SelectPlan {
     fn process(&self, state: &mut SelectState, delta: &Delta, scope: &Scope, effects: &mut Effects, batch: &mut Batch) {
         let SelectState { sources, sides, aggregation, output, .. } = state;
         let scope = &Scope { sources, ..*scope };
+        effects.note_rows(delta.new.len());
         if let Some(into_table) = &self.into_table {
             into_table.apply(delta, self.sources.len(), scope);
         }
@@ -184,22 +192,60 @@ impl SelectPlan {
         }
     }
 
-    /// All that a [`direct`](SelectPlan::direct) statement does.
+    /// The general way. Tells when the next timer is due.
     #[inline(never)]
-    fn pass_on(&self, event: &Scope, effects: &mut Effects) {
-        event.world().is_taken.set(true);
-        let destination = self.delivery.insert.as_ref().map(|(destination, _)| destination);
-        if self.condition.holds(event)
-            && (destination.is_some() || effects.is_listened())
-            && let Some(row) = self.result.row(event)
-        {
-            if effects.is_listened() {
-                effects.reported.push((row.clone(), false));
+    fn in_full(&self, state: &mut SelectState, input: &Input, scope: &Scope, effects: &mut Effects) -> i64 {
+        self.take_input(state, input, scope, effects);
+        self.due(state, scope)
+    }
+
+    #[inline(always)]
+    fn take_input(&self, state: &mut SelectState, input: &Input, scope: &Scope, effects: &mut Effects) {
+        match input {
+            // At one instant, rows leave a window before the output goes out. As in Esper, the timers of a join, a
+            // `#groupwin` or a pattern fire after it.
+            Input::Timer
+                if state.output.as_ref().is_some_and(|output| output.due() <= scope.now())
+                    && !self.expires_first(state, scope) =>
+            {
+                return self.with_flow(state, scope, effects, OutputPlan::on_timer);
             }
-            if let Some(destination) = destination {
-                destination.insert(row, event, effects);
+            Input::Timer
+                if self.sorts_changes()
+                    && state.sources[0].pattern.as_ref().is_none_or(|pattern| pattern.due() > scope.now()) =>
+            {
+                return self.expire_all(state, scope, effects);
             }
+            Input::Variables => {
+                self.step(state, input, scope, effects);
+                return self.with_flow(state, scope, effects, OutputPlan::on_variables);
+            }
+            Input::End => return self.with_flow(state, scope, effects, OutputPlan::on_end),
+            _ => {}
         }
+        if self.join.is_some() || !matches!(self.sources[0].origin, Origin::Pattern(..)) {
+            return self.step(state, input, scope, effects);
+        }
+        // Outside a join, each match of a pattern is a change of its own.
+        let source = &self.sources[0];
+        match source.matches(&mut state.sources[0], input, scope) {
+            Some(matches) => self.take_matches(state, source.rows_of(matches, scope), scope, effects),
+            None => self.step(state, input, scope, effects),
+        }
+    }
+
+    /// `together` of them make one change.
+    #[inline(never)]
+    fn take_matches(
+        &self,
+        state: &mut SelectState,
+        (rows, together): (Vec<Row>, usize),
+        scope: &Scope,
+        effects: &mut Effects,
+    ) {
+        effects.note_rows(rows.len());
+        let together = if self.sorts_changes() { usize::MAX } else { together };
+        rows.chunks(together).for_each(|rows| self.step(state, &Input::Matches(rows), scope, effects))
     }
 
     fn step(&self, state: &mut SelectState, input: &Input, scope: &Scope, effects: &mut Effects) {
@@ -221,6 +267,10 @@ impl SelectPlan {
     #[inline]
     fn is_unidirectional(&self) -> bool {
         self.join.as_ref().is_some_and(|join| join.is_unidirectional())
+    }
+
+    fn is_mirrored(&self, stream: usize) -> bool {
+        self.join.as_ref().is_some_and(|join| join.is_mirrored(stream))
     }
 
     /// Whether a window is due whose timer fires before the statement's others.
@@ -253,7 +303,9 @@ impl SelectPlan {
 
     #[inline(never)]
     fn process_apart(&self, state: &mut SelectState, delta: &Delta, scope: &Scope, effects: &mut Effects) {
-        self.process(state, delta, scope, effects, &mut Batch::default());
+        let mut scratch = effects.scratch.take().unwrap_or_default();
+        self.process(state, delta, scope, effects, &mut scratch.1);
+        effects.scratch = Some(scratch);
     }
 
     #[inline(never)]
@@ -269,6 +321,11 @@ impl SelectPlan {
             let (scope, batch) = (&Scope { sources, ..*scope }, &mut Batch::default());
             act(plan, output, &mut output::Flow { select: self, sources, sides, aggregation, scope, effects, batch });
         }
+    }
+
+    #[inline(always)]
+    fn output_due(state: &SelectState) -> i64 {
+        state.output.as_ref().map_or(NEVER, |output| output.due())
     }
 
     #[inline(always)]
@@ -311,45 +368,13 @@ impl Body for SelectPlan {
         state
     }
 
-    #[inline(always)]
     fn handle(&self, state: &mut SelectState, input: &Input, scope: &Scope, effects: &mut Effects) {
-        match input {
-            Input::Event([.., hit]) if self.direct == Some(hit.port) && !scope.world().is_tracing() => {
-                return self.pass_on(&scope.of(&hit.row), effects);
-            }
-            // At one instant, rows leave a window before the output goes out. As in Esper, the timers of a join, a
-            // `#groupwin` or a pattern fire after it.
-            Input::Timer
-                if state.output.as_ref().is_some_and(|output| output.due() <= scope.now())
-                    && !self.expires_first(state, scope) =>
-            {
-                return self.with_flow(state, scope, effects, OutputPlan::on_timer);
-            }
-            Input::Timer
-                if self.sorts_changes()
-                    && state.sources[0].pattern.as_ref().is_none_or(|pattern| pattern.due() > scope.now()) =>
-            {
-                return self.expire_all(state, scope, effects);
-            }
-            Input::Variables => {
-                self.step(state, input, scope, effects);
-                return self.with_flow(state, scope, effects, OutputPlan::on_variables);
-            }
-            Input::End => return self.with_flow(state, scope, effects, OutputPlan::on_end),
-            _ => {}
-        }
-        if self.join.is_some() || !matches!(self.sources[0].origin, Origin::Pattern(..)) {
-            return self.step(state, input, scope, effects);
-        }
-        // Outside a join, each match of a pattern is a change of its own.
-        match self.sources[0].matches(&mut state.sources[0], input, scope) {
-            Some((rows, _)) if rows.is_empty() => {}
-            Some((rows, together)) => {
-                let together = if self.sorts_changes() { usize::MAX } else { together };
-                rows.chunks(together).for_each(|rows| self.step(state, &Input::Matches(rows), scope, effects))
-            }
-            None => self.step(state, input, scope, effects),
-        }
+        self.react(state, input, scope, effects);
+    }
+
+    #[inline(always)]
+    fn react(&self, state: &mut SelectState, input: &Input, scope: &Scope, effects: &mut Effects) -> i64 {
+        self.by_shortcut(state, input, scope, effects)
     }
 
     fn explain(&self, out: &mut crate::inspect::Explainer) {
@@ -358,10 +383,7 @@ impl Body for SelectPlan {
 
     #[inline(always)]
     fn due(&self, state: &SelectState, _: &Scope) -> i64 {
-        if self.direct.is_some() {
-            return NEVER;
-        }
-        self.sources_due(state).min(state.output.as_ref().map_or(NEVER, |output| output.due()))
+        self.sources_due(state).min(Self::output_due(state))
     }
 
     /// As in Esper, a row that leaves its window still sees what leaves a subquery at that instant.
@@ -412,8 +434,10 @@ impl Body for SelectPlan {
     }
 
     fn save(&self, state: &SelectState, _: &Scope, out: &mut Writer) {
+        // Made first, since a row that has no clone is saved as one that nothing else refers to.
+        let mirrors: Vec<_> = self.join.iter().flat_map(|join| join.mirror_images(&state.sources)).collect();
         self.sources.iter().zip(&state.sources).for_each(|(plan, source)| plan.save(source, out));
-        out.all(state.sides.iter());
+        out.all(state.sides.iter().zip(&mirrors).map(|(side, mirror)| mirror.as_ref().unwrap_or(side)));
         state.aggregation.save(out);
         state.output.save(out);
         if self.reclaim.is_some() {
@@ -422,9 +446,16 @@ impl Body for SelectPlan {
     }
 
     fn load(&self, input: &mut Reader, scope: &Scope) -> Loaded<SelectState> {
+        let sources = self.sources.iter().map(|source| source.load(input, scope)).collect::<Loaded<_>>()?;
+        let sides: Vec<Side> = input.all::<Side, _>()?;
+        if sides.len() != self.join.as_ref().map_or(0, |_| self.sources.len()) {
+            return Err(Damaged);
+        }
         Ok(SelectState {
-            sources: self.sources.iter().map(|source| source.load(input, scope)).collect::<Loaded<_>>()?,
-            sides: input.all::<Side, _>()?,
+            sources,
+            sides: (sides.into_iter().enumerate())
+                .map(|(stream, side)| if self.is_mirrored(stream) { Side::default() } else { side })
+                .collect(),
             aggregation: self.result.aggregation.load(input)?,
             output: Persist::load(input)?,
             reclaim: if self.reclaim.is_some() { Persist::load(input)? } else { None },

@@ -134,6 +134,20 @@ impl OutputPlan {
         matches!(&self.rate, Some(Rate::When(when)) if when.reads_variables)
     }
 
+    /// Whether it is `snapshot` by the clock, and so needs to know no more of a change than [`note_change`](Self::note_change).
+    pub fn is_polled_by_clock(&self) -> bool {
+        self.keeps == Keeps::Snapshot
+            && self.after.is_none()
+            && matches!(self.rate, Some(Rate::Period(_) | Rate::Crontab(_)))
+    }
+
+    /// Counts the tuples that enter and leave, and tells whether rows go out now.
+    #[inline(always)]
+    pub fn note_change(&self, state: &mut OutputState, (new, old): (usize, usize), scope: &Scope) -> bool {
+        state.meter.count(new, old);
+        self.rate.as_ref().map_or(self.terminated.is_none(), |rate| rate.is_reached(&mut state.meter, scope))
+    }
+
     fn is_warming(&self, state: &mut OutputState, arrivals: usize, scope: &Scope) -> bool {
         state.warming = match (state.warming, &self.after) {
             (Some(left), Some(Rate::Events(_))) => Some(left - arrivals as i64).filter(|left| *left >= 0),
@@ -173,11 +187,8 @@ impl OutputPlan {
             Keeps::FirstByGroup => return self.first_by_group(state, delta, flow),
             _ => self.hold(state, delta, flow),
         }
-        state.meter.count(delta.new.len() / result.width, delta.old.len() / result.width);
-        match &self.rate {
-            Some(rate) if rate.is_reached(&mut state.meter, scope) => self.flush(state, &delta.new, flow),
-            None if self.terminated.is_none() => self.flush(state, &delta.new, flow),
-            _ => {}
+        if self.note_change(state, (delta.new.len() / result.width, delta.old.len() / result.width), scope) {
+            self.flush(state, &delta.new, flow);
         }
     }
 

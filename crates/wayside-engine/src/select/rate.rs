@@ -95,8 +95,13 @@ impl Rate {
     }
 
     /// Tells, after a change was counted, whether rows go out now.
-    #[inline]
+    #[inline(always)]
     pub fn is_reached(&self, meter: &mut Meter, scope: &Scope) -> bool {
+        (meter.due == NEVER || !matches!(self, Rate::Period(PeriodFn::Fixed(_)))) && self.looks_reached(meter, scope)
+    }
+
+    #[inline(never)]
+    fn looks_reached(&self, meter: &mut Meter, scope: &Scope) -> bool {
         match self {
             Rate::Events(count) => {
                 let is_reached = count.get(scope).is_some_and(|count| meter.recent.0.max(meter.recent.1) >= count);

@@ -85,6 +85,8 @@ pub struct ResultPlan {
     pub lists_groups: bool,
     /// Whether a group's row stays the same while the group does, and is wanted again and again.
     pub reuses_rows: bool,
+    /// Whether a tuple has the same keys whenever it is asked.
+    pub has_steady_keys: bool,
     pub having: BoolFn,
     /// The same, to explain and trace.
     pub having_checked: Box<Expr>,
@@ -123,6 +125,11 @@ impl ResultPlan {
             scope.trace_refusal("having", &self.having_checked);
             return None;
         }
+        self.project(scope)
+    }
+
+    #[inline(never)]
+    fn project(&self, scope: &Scope) -> Option<Row> {
         let row = self.projection.row(scope)?;
         if let (Some(_), [tuple], true) = (scope.world().tie.get(), scope.rows, row.is_unique()) {
             row.stamp().set(tuple.stamp().get());

@@ -204,6 +204,7 @@ impl Binder<'_> {
             is_running: feed.is_running,
             wants_old: feed.wants_old,
             lists_groups: tracks_arrivals || feed.removal == Removal::Never,
+            has_steady_keys: keys.iter().all(|(_, key)| !key.reads.has(Reads::VOLATILE | Reads::STATE)),
             having: having.bool(),
             having_checked: Box::new(having),
             projection,

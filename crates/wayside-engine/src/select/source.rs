@@ -171,6 +171,14 @@ impl SourcePlan {
         }
     }
 
+    /// Fires all timers of its window that are due.
+    #[inline(never)]
+    pub fn expire_all(&self, state: &mut SourceState, scope: &Scope, out: &mut Delta) {
+        while state.pattern.is_none() && state.due() <= scope.now() && !scope.world().has_failed() {
+            self.feed(state, &Input::Timer, scope, out);
+        }
+    }
+
     #[inline(never)]
     fn feed_otherwise(&self, state: &mut SourceState, input: &Input, scope: &Scope, out: &mut Delta) {
         match (&self.origin, input) {
@@ -178,8 +186,8 @@ impl SourcePlan {
             (_, Input::Variables) => {}
             (Origin::Pattern(..), Input::Matches(rows)) => self.enter(state, rows, &[], scope, out),
             (Origin::Pattern(..), _) => {
-                if let Some((rows, _)) = self.matches(state, input, scope).filter(|(rows, _)| !rows.is_empty()) {
-                    self.enter(state, &rows, &[], scope, out);
+                if let Some(matches) = self.matches(state, input, scope).filter(|matches| !matches.is_empty()) {
+                    self.enter(state, &self.rows_of(matches, scope).0, &[], scope, out);
                 }
             }
             (Origin::Store(store, filter), Input::Change(index, change)) if store.slot.index == *index => {
@@ -199,10 +207,10 @@ impl SourcePlan {
         }
     }
 
-    /// If the input is one for its pattern: the matches, and how many of them make one change.
+    /// If the input is one for its pattern: the matches.
     #[inline(always)]
-    pub fn matches(&self, state: &mut SourceState, input: &Input, scope: &Scope) -> Option<(Vec<Row>, usize)> {
-        let (Origin::Pattern(plan, schema), Some(pattern)) = (&self.origin, &mut state.pattern) else { return None };
+    pub fn matches(&self, state: &mut SourceState, input: &Input, scope: &Scope) -> Option<Vec<Match>> {
+        let (Origin::Pattern(plan, _), Some(pattern)) = (&self.origin, &mut state.pattern) else { return None };
         let mut matches = Vec::<Match>::new();
         match input {
             Input::Event(hits) => plan.offer(pattern, hits, scope, &mut matches),
@@ -210,11 +218,14 @@ impl SourcePlan {
             Input::Start => _ = plan.start(pattern, 0, Tags::new(), scope, &mut matches),
             _ => return None,
         }
-        if matches.is_empty() {
-            return Some((Vec::new(), 1));
-        }
+        Some(matches)
+    }
+
+    /// The rows of its pattern's matches, and how many of them make one change.
+    pub fn rows_of(&self, matches: Vec<Match>, scope: &Scope) -> (Vec<Row>, usize) {
+        let Origin::Pattern(plan, schema) = &self.origin else { return (Vec::new(), 1) };
         let rows = matches.iter().map(|found| plan.row(schema, &found.tags, scope)).collect();
-        Some((rows, if plan.gives_batches() { usize::MAX } else { 1 }))
+        (rows, if plan.gives_batches() { usize::MAX } else { 1 })
     }
 
     #[inline(always)]

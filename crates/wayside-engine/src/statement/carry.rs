@@ -13,7 +13,6 @@ use crate::edit::{Comparison, Mover, Version, shape};
 use crate::expr::Scope;
 use crate::select::{SelectPlan, SelectRecipe, SourceRecipe, SourceState, Stream, SubqueryRecipe};
 use crate::store::{CreateStore, StorePlan, StoreRecipe};
-use crate::window::{own, own_mut};
 
 enum BodyRecipe {
     Select(SelectRecipe),
@@ -69,7 +68,7 @@ impl Recipe {
     /// Settles the affairs of the old version, before any state has moved.
     pub fn leave(&self, old: &Plan, state: &mut BodyState, scope: &Scope) {
         if let (Some(BodyRecipe::Select(recipe)), Some(old)) = (&self.body, old.body()) {
-            recipe.leave(old, own_mut(state), scope);
+            recipe.leave(old, state.own_mut(), scope);
         }
     }
 
@@ -84,22 +83,27 @@ impl Recipe {
         mover.expect([]);
         Some(match self.body.as_ref()? {
             BodyRecipe::Select(recipe) => {
-                Box::new(recipe.carry((old.body()?, own(state)), new.body()?, mover, scope)?)
+                BodyState::new(recipe.carry((old.body()?, state.own()), new.body()?, mover, scope)?)
             }
             BodyRecipe::Trigger(recipe) => {
                 let (old, new) = (std::slice::from_ref(&old.body::<Trigger>()?.source), &new.body::<Trigger>()?.source);
                 mover.expect(recipe.types(old, new));
-                Box::new(recipe.carry((old, std::slice::from_ref(own::<SourceState>(state))), new, mover, scope)?)
+                BodyState::new(recipe.carry(
+                    (old, std::slice::from_ref(state.own::<SourceState>())),
+                    new,
+                    mover,
+                    scope,
+                )?)
             }
             BodyRecipe::Store(recipe) => {
-                Box::new(recipe.carry((old.store()?, old_scope), new.store()?, mover, scope)?)
+                BodyState::new(recipe.carry((old.store()?, old_scope), new.store()?, mover, scope)?)
             }
             BodyRecipe::Variable(has_new_initial) => {
                 let (was, variable) = (old.body::<CreateVariable>()?, new.body::<CreateVariable>()?);
                 let value = Some(was.slot.get(old_scope.env));
                 let value = value.filter(|value| !has_new_initial || *value != was.initial.value(old_scope))?;
                 variable.slot.initialize(scope.env, mover.value(value, &new.declared_type()?));
-                Box::new(())
+                BodyState::new(())
             }
             BodyRecipe::Context => {
                 if let (Type::Row(old), Type::Row(new)) = (old.declared_type()?, new.declared_type()?) {

@@ -7,7 +7,7 @@ use wayside_event::Row;
 use crate::context::Lifecycle;
 use crate::data::Delta;
 use crate::select::Batch;
-use crate::world::{PartitionId, Slot, Tie};
+use crate::world::{PartitionId, Slot, Tie, World};
 
 /// An event that `insert into` has made.
 pub struct Routed {
@@ -45,6 +45,8 @@ pub struct Effects {
     pub lifecycle: Vec<Lifecycle>,
     /// For a running context: whether one of its statements takes the event too.
     pub is_wanted: bool,
+    /// How many rows the run has taken in, if that was many at once.
+    pub taken_in: usize,
     /// Buffers that any statement may borrow.
     pub scratch: Option<Box<(Delta, Batch)>>,
 }
@@ -62,9 +64,24 @@ impl Effects {
         }
     }
 
+    /// A statement's size is looked at every so many runs, for which a run that takes in many rows counts as many.
+    #[inline(always)]
+    pub fn note_rows(&mut self, count: usize) {
+        if count > 4 {
+            self.taken_in += count;
+        }
+    }
+
     /// Notes the ties of the rows that the last step of a timer has given.
+    #[inline(always)]
+    pub fn note_ties(&mut self, world: &World) {
+        if let Some(tie) = world.tie.get().filter(|_| self.reported.len() | self.routed.len() != 0) {
+            self.note_tie(tie);
+        }
+    }
+
     #[inline(never)]
-    pub fn note_ties(&mut self, tie: Tie) {
+    fn note_tie(&mut self, tie: Tie) {
         let of = |row: &Row, removed: bool| match (tie, row.stamp().get()) {
             (Tie::Change(entering), stamp) => [2 * u64::from(removed) + u64::from(stamp < entering), stamp],
             (Tie::Age(age), _) => [age, 0],

@@ -22,13 +22,14 @@ use wayside_epl::{Diagnostic, Span};
 use wayside_event::{Row, Schema};
 
 use crate::catalog::{ContextInfo, Declaration, Symbol};
+use crate::context::ContextState;
+use crate::data::Hidden;
 use crate::data::persist::{Loaded, Reader, Writer};
 use crate::expr::{Binder, Checked, Scope};
 use crate::inspect::Explainer;
-use crate::select::{Input, Port, SubqueryPlan};
+use crate::select::{Input, Port, SelectState, SubqueryPlan};
 use crate::time::NEVER;
-use crate::window::{into_own, own, own_mut};
-use crate::world::Slot;
+use crate::world::{Slot, Tie};
 
 /// What one kind of statement does. It is immutable; all that changes is in its `State` or in the world.
 pub trait Body: Any {
@@ -39,18 +40,31 @@ pub trait Body: Any {
     /// A timer input fires at most one timer; the engine repeats it while one is due.
     fn handle(&self, state: &mut Self::State, input: &Input, scope: &Scope, effects: &mut Effects);
 
+    /// The same, and tells when the next timer is due.
+    #[inline(always)]
+    fn react(&self, state: &mut Self::State, input: &Input, scope: &Scope, effects: &mut Effects) -> i64 {
+        self.handle(state, input, scope, effects);
+        self.due(state, scope)
+    }
+
     /// Handles an input, a timer for as long as one is due, and tells when the next is.
     #[inline(always)]
     fn run(&self, state: &mut Self::State, input: &Input, scope: &Scope, effects: &mut Effects) -> i64 {
-        let is_timer = matches!(input, Input::Timer);
-        let mut due = if is_timer { self.due(state, scope) } else { i64::MIN };
-        while due <= scope.now() {
-            self.handle(state, input, scope, effects);
-            due = self.due(state, scope);
-            if !is_timer || scope.world().has_failed() {
-                break;
-            }
+        if matches!(input, Input::Timer) {
+            return self.fire(state, scope, effects);
         }
+        self.react(state, input, scope, effects)
+    }
+
+    #[inline(never)]
+    fn fire(&self, state: &mut Self::State, scope: &Scope, effects: &mut Effects) -> i64 {
+        let (world, mut due) = (scope.world(), self.due(state, scope));
+        while due <= world.now && !world.has_failed() {
+            world.note_tie(|| Tie::Change(0));
+            due = self.react(state, &Input::Timer, scope, effects);
+            effects.note_ties(world);
+        }
+        world.tie.set(None);
         due
     }
 
@@ -119,7 +133,7 @@ macro_rules! stateless {
 
 pub(crate) use stateless;
 
-pub type BodyState = Box<dyn Any>;
+pub type BodyState = Hidden<SelectState, ContextState>;
 type AnyBody = Box<dyn Body<State = BodyState>>;
 
 /// Hides the type of a body's state.
@@ -133,15 +147,15 @@ impl<B: Body> Body for Erased<B> {
     type State = BodyState;
 
     fn start(&self, scope: &Scope, effects: &mut Effects) -> BodyState {
-        Box::new(self.0.start(scope, effects))
+        Hidden::new(self.0.start(scope, effects))
     }
 
     fn handle(&self, state: &mut BodyState, input: &Input, scope: &Scope, effects: &mut Effects) {
-        self.0.handle(own_mut(state), input, scope, effects);
+        self.0.handle(state.own_mut(), input, scope, effects);
     }
 
     fn run(&self, state: &mut BodyState, input: &Input, scope: &Scope, effects: &mut Effects) -> i64 {
-        self.0.run(own_mut(state), input, scope, effects)
+        self.0.run(state.own_mut(), input, scope, effects)
     }
 
     fn explain(&self, out: &mut Explainer) {
@@ -153,11 +167,11 @@ impl<B: Body> Body for Erased<B> {
     }
 
     fn due(&self, state: &BodyState, scope: &Scope) -> i64 {
-        self.0.due(own(state), scope)
+        self.0.due(state.own(), scope)
     }
 
     fn precedes_subqueries(&self, state: &BodyState, scope: &Scope) -> bool {
-        self.0.precedes_subqueries(own(state), scope)
+        self.0.precedes_subqueries(state.own(), scope)
     }
 
     fn watches_variables(&self) -> bool {
@@ -165,31 +179,31 @@ impl<B: Body> Body for Erased<B> {
     }
 
     fn peek(&self, state: &BodyState, scope: &Scope) -> Vec<Row> {
-        self.0.peek(own(state), scope)
+        self.0.peek(state.own(), scope)
     }
 
     fn size(&self, state: &BodyState, scope: &Scope) -> usize {
-        self.0.size(own(state), scope)
+        self.0.size(state.own(), scope)
     }
 
     fn merge(&self, shares: Vec<BodyState>, scope: &Scope) -> BodyState {
-        Box::new(self.0.merge(shares.into_iter().map(into_own).collect(), scope))
+        Hidden::new(self.0.merge(shares.into_iter().map(Hidden::into_own).collect(), scope))
     }
 
     fn catch_up(&self, state: &mut BodyState, stamp: u64) {
-        self.0.catch_up(own_mut(state), stamp);
+        self.0.catch_up(state.own_mut(), stamp);
     }
 
     fn is_primed(&self, state: &BodyState) -> bool {
-        self.0.is_primed(own(state))
+        self.0.is_primed(state.own())
     }
 
     fn save(&self, state: &BodyState, scope: &Scope, out: &mut Writer) {
-        self.0.save(own(state), scope, out);
+        self.0.save(state.own(), scope, out);
     }
 
     fn load(&self, input: &mut Reader, scope: &Scope) -> Loaded<BodyState> {
-        Ok(Box::new(self.0.load(input, scope)?))
+        Ok(Hidden::new(self.0.load(input, scope)?))
     }
 }
 
@@ -231,6 +245,8 @@ pub struct Plan {
     pub priority: i32,
     /// Whether an event that reaches it goes no further.
     pub drops: bool,
+    /// Whether the statements after it need not know that it has run, nor it which those are.
+    pub is_ordinary: bool,
     pub consumes: Vec<Slot>,
     /// The stores that its expressions read, and how, to explain it.
     pub lookups: Box<[(String, String)]>,
@@ -293,8 +309,10 @@ impl<'a> Binder<'a> {
             StatementKind::CreateContext { .. } => Phase::Context,
             _ => Phase::Main,
         };
+        let ends_partitions = matches!(&self.declares[..], [Declaration::Context(own), ..] if own.ends);
         Ok(Plan {
             body,
+            is_ordinary: !annotations.drops && phase != Phase::Update && !ends_partitions,
             has_late_filters: self.ports.iter().any(|port| !port.late.is_true()),
             ports: std::mem::take(&mut self.ports).into(),
             subqueries: std::mem::take(&mut self.subqueries).into(),

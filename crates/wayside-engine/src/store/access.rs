@@ -9,7 +9,7 @@ use wayside_event::{Row, Type, Value};
 
 use super::table::TableRow;
 use super::{Store, StorePlan, TablePlan};
-use crate::aggregate::{AggregatePlan, is_aggregate};
+use crate::aggregate::{self, AggregatePlan, Reader, is_aggregate};
 use crate::catalog::{EventType, TypeKind};
 use crate::data::Delta;
 use crate::data::key::KeyBuf;
@@ -33,8 +33,15 @@ fn read<T: Native>(
 
 fn read_column(store: Rc<StorePlan>, key: KeyFn, slot: usize) -> Expr {
     let ty = store.schema.fields[slot].ty.clone();
-    match store.table.as_ref().and_then(|table| table.aggregate_at(slot)) {
-        Some(at) => {
+    let aggregate =
+        store.table.as_ref().and_then(|table| table.aggregate_at(slot).map(|at| (at, &table.aggregates[at])));
+    match aggregate.map(|(at, column)| (at, column.bound.reader.clone())) {
+        Some((at, Reader::Double(get))) if ty == Type::Double => {
+            let value =
+                read(store, key, move |_, entry, scope| get(entry.accumulators.get(at)?.inner(), &scope.with(&[])));
+            Expr::new(ty, Shape::Code(Code::Double(value)))
+        }
+        Some((at, _)) => {
             natively!(ty, read(store, key, move |table, entry, scope| Native::of(&table.aggregate(entry, at, scope))))
         }
         None => natively!(ty, read(store, key, move |_, entry, _| Native::read(&entry.row, slot))),
@@ -49,21 +56,37 @@ pub struct IntoTable {
     start: Projection,
     /// Each with its position among the table's aggregates.
     feeds: Vec<(usize, AggregatePlan)>,
+    reads_only_columns: bool,
 }
 
 impl IntoTable {
     pub fn apply(&self, delta: &Delta, width: usize, scope: &Scope) {
-        let (Some(store), Some(table)) = (self.store.slot.store(scope.env), &self.store.table) else { return };
-        delta.each(width, |rows, leaving| _ = self.apply_one(store, table, &scope.with(rows), !leaving));
+        delta.each(width, |rows, leaving| self.apply_one(&scope.with(rows), !leaving));
+    }
+
+    /// Counts the tuple in `scope` in or out.
+    #[inline(never)]
+    pub fn apply_one(&self, scope: &Scope, entering: bool) {
+        let (Some(store), mut buffer) = (self.store.slot.store(scope.env), KeyBuf::new()) else { return };
+        let key = self.key.get(scope, &mut buffer);
+        if let ([row], true) = (scope.rows, self.reads_only_columns)
+            && let table = &mut store.borrow_mut().table
+            && let Some(id) = table.find(key)
+        {
+            let accumulators = &mut table[id].accumulators[..];
+            return self
+                .feeds
+                .iter()
+                .for_each(|(at, plan)| _ = plan.apply_row(&mut accumulators[*at], row, scope, entering));
+        }
+        self.evaluate(store, key, scope, entering);
     }
 
     /// An argument may read this very table, so the table is not borrowed while one is evaluated.
-    #[inline]
-    fn apply_one(&self, store: &RefCell<Store>, table: &TablePlan, scope: &Scope, entering: bool) -> Option<()> {
-        let mut buffer = KeyBuf::new();
-        let key = self.key.get(scope, &mut buffer);
+    #[inline(never)]
+    fn evaluate(&self, store: &RefCell<Store>, key: &[u8], scope: &Scope, entering: bool) -> Option<()> {
         let found = store.borrow().table.find(key);
-        let id = found.or_else(|| self.add(store, table, key, scope))?;
+        let id = found.or_else(|| self.add(store, self.store.table.as_ref()?, key, scope))?;
         let mut accumulators = std::mem::take(&mut store.borrow_mut().table[id].accumulators);
         for (at, plan) in &self.feeds {
             plan.apply(&mut accumulators[*at], scope, entering);
@@ -312,6 +335,7 @@ impl Binder<'_> {
                 .help("for plain columns use `insert into` or `on ... merge`"));
         }
         let start = Projection::columns(&store.schema, table.key.iter().map(|path| path.slot).zip(&keys));
-        Ok(IntoTable { key: KeyFn::new(&keys), start, feeds, store })
+        let reads_only_columns = feeds.iter().all(|(_, plan)| plan.feed != aggregate::Feed::Any);
+        Ok(IntoTable { key: KeyFn::new(&keys), start, feeds, reads_only_columns, store })
     }
 }

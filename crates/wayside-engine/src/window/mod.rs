@@ -14,7 +14,6 @@ mod sorted;
 mod statistics;
 mod unique;
 
-use std::any::Any;
 use std::rc::Rc;
 
 pub use bind::is_derived;
@@ -22,7 +21,7 @@ pub use combine::Chain;
 use wayside_event::Row;
 
 use crate::data::persist::{Loaded, Reader, Writer};
-use crate::data::{Delta, Rows};
+use crate::data::{Delta, Hidden, Rows};
 use crate::expr::Scope;
 use crate::time::NEVER;
 
@@ -62,10 +61,23 @@ impl Traits {
     pub const UNORDERED: Traits = Traits { removal: Removal::Any, ..Traits::SLIDING };
 }
 
+/// The windows that others know a shortcut through.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outline {
+    Time,
+    Length,
+    Unique,
+    Other,
+}
+
 pub trait Window: 'static {
     type State: 'static;
 
     fn traits(&self) -> Traits;
+
+    fn outline(&self) -> Outline {
+        Outline::Other
+    }
 
     /// A size or a period that names a variable is read here, once.
     fn start(&self, scope: &Scope) -> Self::State;
@@ -152,7 +164,7 @@ pub(crate) use plain_state;
 pub struct WindowState {
     /// What the window last said, since the engine asks after every input.
     due: i64,
-    state: Box<dyn Any>,
+    state: Hidden<sliding::Timed, sliding::Counted>,
 }
 
 impl WindowState {
@@ -172,28 +184,14 @@ pub fn erase(window: impl Window) -> WindowPlan {
 
 struct Erased<W>(W);
 
-#[inline]
-pub fn own<T: 'static>(state: &Box<dyn Any>) -> &T {
-    state.downcast_ref().expect("a plan is given its own state")
-}
-
-#[inline]
-pub fn own_mut<T: 'static>(state: &mut Box<dyn Any>) -> &mut T {
-    state.downcast_mut().expect("a plan is given its own state")
-}
-
-pub fn into_own<T: 'static>(state: Box<dyn Any>) -> T {
-    *state.downcast().expect("a plan is given its own state")
-}
-
 impl<W: Window> Erased<W> {
     fn hide(&self, state: W::State) -> WindowState {
-        WindowState { due: self.0.due(&state), state: Box::new(state) }
+        WindowState { due: self.0.due(&state), state: Hidden::new(state) }
     }
 
     #[inline(always)]
     fn change(&self, WindowState { due, state }: &mut WindowState, change: impl FnOnce(&mut W::State)) {
-        let state = own_mut(state);
+        let state = state.own_mut();
         change(state);
         *due = self.0.due(state);
     }
@@ -204,6 +202,10 @@ impl<W: Window> Window for Erased<W> {
 
     fn traits(&self) -> Traits {
         self.0.traits()
+    }
+
+    fn outline(&self) -> Outline {
+        self.0.outline()
     }
 
     fn start(&self, scope: &Scope) -> WindowState {
@@ -223,19 +225,19 @@ impl<W: Window> Window for Erased<W> {
     }
 
     fn rows<'a>(&self, state: &'a WindowState) -> Rows<'a> {
-        self.0.rows(own(&state.state))
+        self.0.rows(state.state.own())
     }
 
     fn contents(&self, state: &WindowState, input: &dyn Fn() -> Vec<Row>, scope: &Scope) -> Vec<Row> {
-        self.0.contents(own(&state.state), input, scope)
+        self.0.contents(state.state.own(), input, scope)
     }
 
     fn history<'a>(&self, state: &'a WindowState, scope: &Scope) -> Rows<'a> {
-        self.0.history(own(&state.state), scope)
+        self.0.history(state.state.own(), scope)
     }
 
     fn given<'a>(&self, state: &'a WindowState) -> Rows<'a> {
-        self.0.given(own(&state.state))
+        self.0.given(state.state.own())
     }
 
     fn reclaim(&self, state: &mut WindowState, sweep: &mut crate::select::Sweep, row: &Row, scope: &Scope) {
@@ -247,27 +249,27 @@ impl<W: Window> Window for Erased<W> {
     }
 
     fn size(&self, state: &WindowState) -> usize {
-        self.0.size(own(&state.state))
+        self.0.size(state.state.own())
     }
 
     fn is_idle(&self, state: &WindowState) -> bool {
-        self.0.is_idle(own(&state.state))
+        self.0.is_idle(state.state.own())
     }
 
     fn merge(&self, shares: Vec<WindowState>) -> WindowState {
-        self.hide(self.0.merge(shares.into_iter().map(|share| into_own(share.state)).collect()))
+        self.hide(self.0.merge(shares.into_iter().map(|share| share.state.into_own()).collect()))
     }
 
     fn catch_up(&self, state: &mut WindowState, stamp: u64) {
-        self.0.catch_up(own_mut(&mut state.state), stamp);
+        self.0.catch_up(state.state.own_mut(), stamp);
     }
 
     fn is_primed(&self, state: &WindowState) -> bool {
-        self.0.is_primed(own(&state.state))
+        self.0.is_primed(state.state.own())
     }
 
     fn save(&self, state: &WindowState, out: &mut Writer) {
-        self.0.save(own(&state.state), out);
+        self.0.save(state.state.own(), out);
     }
 
     fn load(&self, input: &mut Reader) -> Loaded<WindowState> {

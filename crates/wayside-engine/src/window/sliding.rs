@@ -1,11 +1,13 @@
 //! Windows that keep rows in arrival order: `keepall`, `length`, `lastevent`, `time`, `ext_timed`, `time_accum`, and
 //! those that keep only the first ones.
 
+use std::collections::VecDeque;
+
 use wayside_event::Row;
 
-use super::{Traits, Window, delete, period_of, plain_state, postponed, size_of, time_of};
+use super::{Outline, Traits, Window, WindowState, delete, period_of, plain_state, postponed, size_of, time_of};
 use crate::data::persist::record;
-use crate::data::{Delta, RowList, Rows};
+use crate::data::{Delta, Hidden, RowList, Rows};
 use crate::expr::{LongFn, Scope};
 use crate::time::{NEVER, Period, PeriodFn};
 
@@ -28,6 +30,10 @@ impl Window for Length {
 
     fn traits(&self) -> Traits {
         Traits { refuses: self.keeps_first, ..Traits::SLIDING }
+    }
+
+    fn outline(&self) -> Outline {
+        if self.keeps_first { Outline::Other } else { Outline::Length }
     }
 
     fn start(&self, scope: &Scope) -> Counted {
@@ -84,15 +90,68 @@ pub struct Timed {
     period: Period,
     /// Each with the time at which it has been here for the period.
     rows: RowList<i64>,
+    /// The groups of its newest rows, as far as they were noted. It saves looking for them when they leave.
+    groups: VecDeque<u32>,
 }
 
-record!(Timed { period, rows });
+record!(Timed { period, rows; groups });
+
+const NO_GROUP: u32 = u32::MAX;
+
+/// One row at a time, for the outlines [`Time`](Outline::Time) and [`Length`](Outline::Length).
+impl WindowState {
+    /// Takes in a row, and gives the one that makes room for it. `None`, and nothing is done, if several must leave.
+    #[inline(always)]
+    pub fn admit(&mut self, row: &Row, scope: &Scope) -> Option<Option<Row>> {
+        match &mut self.state {
+            Hidden::First(timed) => {
+                let expiry = timed.period.after(scope.now(), &scope.world().time_zone);
+                self.due = if timed.rows.is_empty() { expiry } else { self.due };
+                timed.rows.push_with(row.clone(), expiry);
+                Some(None)
+            }
+            Hidden::Second(counted) if counted.rows.len() <= counted.size => {
+                let left = if counted.rows.len() == counted.size { counted.rows.pop() } else { None };
+                counted.rows.push(row.clone());
+                left.iter().chain(counted.rows.front().map(|(first, _)| first)).for_each(Row::prefetch_followers);
+                Some(left)
+            }
+            _ => None,
+        }
+    }
+
+    /// Notes the group of the row that was just admitted.
+    #[inline(always)]
+    pub fn note_group(&mut self, group: Option<u32>) {
+        if let Hidden::First(timed) = &mut self.state {
+            timed.groups.push_back(group.unwrap_or(NO_GROUP));
+        }
+    }
+
+    /// If just one row is due: takes it out, and gives its group, if known, and when the next is due.
+    #[inline(always)]
+    pub fn release(&mut self, now: i64) -> Option<(Row, Option<u32>, i64)> {
+        let Hidden::First(timed) = &mut self.state else { return None };
+        let next = timed.rows.second().map_or(NEVER, |(_, expiry)| *expiry);
+        if self.due > now || next <= now {
+            return None;
+        }
+        let group = if timed.groups.len() == timed.rows.len() { timed.groups.pop_front() } else { None };
+        self.due = next;
+        timed.rows.prefetch();
+        Some((timed.rows.pop()?, group.filter(|group| *group != NO_GROUP), next))
+    }
+}
 
 impl Timed {
     #[inline]
     fn expire_until(&mut self, now: i64, out: &mut Delta) {
         while self.rows.front().is_some_and(|(_, expiry)| *expiry <= now) {
+            self.rows.prefetch();
             self.rows.pop().into_iter().for_each(|row| out.old.push(row));
+        }
+        while self.groups.len() > self.rows.len() {
+            self.groups.pop_front();
         }
     }
 }
@@ -105,12 +164,17 @@ impl Window for Time {
         Traits::SLIDING
     }
 
+    fn outline(&self) -> Outline {
+        if matches!(self.kind, TimeKind::Clock) { Outline::Time } else { Outline::Other }
+    }
+
     fn start(&self, scope: &Scope) -> Timed {
-        Timed { period: period_of(&self.period, scope), rows: RowList::default() }
+        Timed { period: period_of(&self.period, scope), rows: RowList::default(), groups: VecDeque::new() }
     }
 
     fn update(&self, state: &mut Timed, new: &[Row], old: &[Row], scope: &Scope, out: &mut Delta) {
         delete(&mut state.rows, old, out);
+        state.groups.clear();
         let mut latest = None;
         for row in new {
             let time = match &self.kind {
@@ -151,7 +215,8 @@ impl Window for Time {
     }
 
     fn merge(&self, shares: Vec<Timed>) -> Timed {
-        Timed { period: shares[0].period, rows: RowList::merge(shares.into_iter().map(|share| share.rows)) }
+        let period = shares[0].period;
+        Timed { period, rows: RowList::merge(shares.into_iter().map(|share| share.rows)), groups: VecDeque::new() }
     }
 
     fn size(&self, state: &Timed) -> usize {

@@ -2,7 +2,7 @@
 
 use wayside_event::Row;
 
-use super::{Traits, Window, plain_state};
+use super::{Outline, Traits, Window, plain_state};
 use crate::data::key::KeyBuf;
 use crate::data::{Delta, Keyed, Rows};
 use crate::expr::{KeyFn, Scope};
@@ -13,7 +13,6 @@ pub struct Unique {
 }
 
 impl Unique {
-    #[inline]
     fn delete(&self, rows: &mut Keyed<Row>, old: &[Row], scope: &Scope, out: &mut Delta) {
         for row in old {
             let found = rows.find(self.key.get(&scope.of(row), &mut KeyBuf::new()));
@@ -30,25 +29,38 @@ impl Window for Unique {
         Traits { refuses: self.keeps_first, ..Traits::UNORDERED }
     }
 
+    fn outline(&self) -> Outline {
+        Outline::Unique
+    }
+
     fn start(&self, _: &Scope) -> Keyed<Row> {
         Keyed::default()
     }
 
+    #[inline]
     fn update(&self, rows: &mut Keyed<Row>, new: &[Row], old: &[Row], scope: &Scope, out: &mut Delta) {
         let mut buffer = KeyBuf::new();
         // A deleted row frees its key for `firstunique`; for `unique` it leaves after those that are replaced.
         let (before, after) = if self.keeps_first { (old, &[][..]) } else { (&[][..], old) };
-        self.delete(rows, before, scope, out);
+        if !before.is_empty() {
+            self.delete(rows, before, scope, out);
+        }
         for row in new {
             let key = self.key.get(&scope.of(row), &mut buffer);
             match rows.find(key) {
                 Some(_) if self.keeps_first => continue,
-                Some(id) => out.old.push(std::mem::replace(rows.renew(id), row.clone())),
+                Some(id) => {
+                    let replaced = std::mem::replace(rows.renew(id), row.clone());
+                    replaced.prefetch_followers();
+                    out.old.push(replaced);
+                }
                 None => _ = rows.insert(key, row.clone()),
             }
             out.new.push(row.clone());
         }
-        self.delete(rows, after, scope, out);
+        if !after.is_empty() {
+            self.delete(rows, after, scope, out);
+        }
     }
 
     fn rows<'a>(&self, rows: &'a Keyed<Row>) -> Rows<'a> {

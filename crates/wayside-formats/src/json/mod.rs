@@ -4,6 +4,7 @@
 //! `"Infinity"` and `"-Infinity"`. A `timestamp` is RFC 3339 text, and a nested event is an object.
 
 mod document;
+mod plain;
 mod records;
 mod shapes;
 mod template;

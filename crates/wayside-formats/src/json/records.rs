@@ -8,15 +8,16 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
-use wayside_event::Schema;
+use wayside_event::{Row, Schema};
 
+use super::plain::{Plain, Scratch};
 use super::template::{Step, Template};
 use super::value::{find, members, mended, unquote};
 use crate::error::{Quoted, list};
 use crate::event::EventBuilder;
 use crate::layout::{Layout, fold};
 use crate::lines::Lines;
-use crate::reader::Decoder;
+use crate::reader::{Decoder, Take};
 use crate::scalar::Notation;
 use crate::text::utf8;
 use crate::{Binding, Error, Event, Options, Setting};
@@ -89,6 +90,7 @@ struct Meaning {
     /// Roughly by how often they fit.
     templates: Vec<Template>,
     builder: EventBuilder,
+    row: Box<Scratch>,
     removed: u64,
     skipped: IndexMap<Option<String>, u64>,
 }
@@ -100,6 +102,7 @@ impl Records {
             layouts: IndexMap::new(),
             templates: Vec::new(),
             builder: EventBuilder::new(notation, &binding),
+            row: Box::new([0; _]),
             removed: 0,
             skipped: IndexMap::new(),
             options: options.clone(),
@@ -188,7 +191,22 @@ impl Meaning {
             }
         }
         let end = line.as_bytes()[at..].into();
-        Ok(Some(Template { schema: schema.clone(), steps, end, found: layout.found.clone() }))
+        let template = Template { schema: schema.clone(), steps, end, found: layout.found.clone(), plain: None };
+        Ok(Some(Template { plain: Plain::of(&template).filter(|_| !self.builder.doubts_points), ..template }))
+    }
+
+    /// The type, the time and the bytes of the row of a plain line at the start of `input`, and the length of that line.
+    #[inline(always)]
+    fn read_plain(&mut self, input: &[u8]) -> Option<(&Rc<Schema>, i64, &[u8], usize)> {
+        let times = &self.builder.notation.times;
+        for Template { schema, plain, .. } in &self.templates {
+            let mut time_ms = self.builder.absent_time_ms;
+            if let Some((line, row)) = plain.as_ref().and_then(|it| it.read(input, &mut self.row, times, &mut time_ms))
+            {
+                return Some((schema, time_ms, &self.row[..row], line));
+            }
+        }
+        None
     }
 }
 
@@ -241,6 +259,14 @@ pub(super) fn take_marks(members: &mut Vec<(Cow<str>, &str)>) -> Result<(Option<
 
 impl Decoder for Records {
     fn next(&mut self) -> Result<Option<Event>, Error> {
+        if let Some(lines) = self.feed.lines()
+            && let (ahead, line) = lines.ahead()
+            && let Some((schema, time_ms, row, length)) = self.meaning.read_plain(ahead)
+            && let Some(row) = Row::of_flat(schema, row)
+        {
+            lines.pass(length, 1);
+            return Ok(Some(Event { row, time_ms, line }));
+        }
         let error = loop {
             match self.feed.next().and_then(|line| line.map(|line| self.meaning.read(line)).transpose()) {
                 Ok(Some(true)) => return Ok(Some(self.meaning.builder.finish(self.feed.line()))),
@@ -258,6 +284,18 @@ impl Decoder for Records {
             }
             _ => error,
         })
+    }
+
+    fn take_plain(&mut self, take: Take) -> u64 {
+        let Some(lines) = self.feed.lines() else { return 0 };
+        let (ahead, mut at, mut count) = (lines.ahead().0, 0, 0);
+        while let Some((schema, time_ms, row, length)) = self.meaning.read_plain(&ahead[at..])
+            && take(schema, time_ms, row)
+        {
+            (at, count) = (at + length, count + 1);
+        }
+        lines.pass(at, count);
+        count
     }
 
     fn line(&self) -> u64 {

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use wayside_event::{Schema, Type};
 
+use super::plain::Plain;
 use super::value::{find, members, unquote, value};
 use crate::Error;
 use crate::event::{Column, EventBuilder, TimePart};
@@ -24,6 +25,7 @@ pub(super) struct Template {
     pub end: Box<[u8]>,
     /// For each property, whether any record had it.
     pub found: Rc<[Cell<bool>]>,
+    pub plain: Option<Plain>,
 }
 
 /// The text before a value, and the value's uses.
@@ -49,6 +51,10 @@ impl From<&[u8]> for Literal {
 }
 
 impl Literal {
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     #[inline(always)]
     fn starts(&self, text: &[u8]) -> bool {
         match text.first_chunk() {

@@ -11,8 +11,12 @@ use super::Target;
 use crate::expr::Scope;
 use crate::select::{AccessPath, Number, Range, Residual};
 
-/// The position of a [`Number`] among those that the filters of a type compare.
+/// A [`Number`]. One of an event's first 64 slots is that slot, plus [`LONG`] unless it is a double. Any other is [`LISTED`] plus
+/// its position among those that the filters of its type compare.
 pub type Property = u16;
+
+const LONG: usize = 64;
+const LISTED: usize = 128;
 
 /// Both ends are included; an open one is infinite.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -39,10 +43,19 @@ pub struct Numbers<'a> {
 impl Numbers<'_> {
     #[inline(always)]
     pub fn get(self, property: Property) -> Option<f64> {
-        let Number { path, is_long } = self.properties.get(usize::from(property))?;
-        let row = path.holder(self.event)?;
-        if *is_long { row.long(path.slot).map(|value| value as f64) } else { row.double(path.slot) }
+        match usize::from(property) {
+            slot @ ..LONG => self.event.double(slot),
+            at @ LONG..LISTED => self.event.long(at - LONG).map(|value| value as f64),
+            at => listed(self.properties, self.event, at - LISTED),
+        }
     }
+}
+
+#[inline(never)]
+fn listed(properties: &[Number], event: &Row, at: usize) -> Option<f64> {
+    let Number { path, is_long } = properties.get(at)?;
+    let row = path.holder(event)?;
+    if *is_long { row.long(path.slot).map(|value| value as f64) } else { row.double(path.slot) }
 }
 
 #[derive(Clone)]
@@ -72,10 +85,16 @@ impl Filter {
     pub fn new(path: &AccessPath, target: Target, properties: &mut Vec<Number>, scope: &Scope) -> Filter {
         let (mut all, mut is_all_bounds) = (Vec::<Bounds>::new(), path.is_all_ranges);
         for range in &path.ranges {
-            let at = properties.iter().position(|known| *known == range.number).unwrap_or_else(|| {
-                properties.push(range.number.clone());
-                properties.len() - 1
-            });
+            let at = match &range.number {
+                Number { path, is_long } if path.through.is_empty() && path.slot < LONG => {
+                    path.slot + usize::from(*is_long) * LONG
+                }
+                number if let Some(at) = properties.iter().position(|known| known == number) => LISTED + at,
+                number => {
+                    properties.push(number.clone());
+                    LISTED + properties.len() - 1
+                }
+            };
             let (Ok(property), Some((low, high))) = (Property::try_from(at), ends(range, scope)) else {
                 is_all_bounds = false;
                 continue;
@@ -104,9 +123,16 @@ impl Filter {
     #[inline(always)]
     pub fn judge(&self, event: Numbers) -> Option<Option<&Residual>> {
         let mut is_sure = self.is_all_bounds;
-        for &Bounds { property, low, high } in self.bounds() {
-            let value = event.get(property).filter(|value| (low..=high).contains(value))?;
-            is_sure &= low < value && value < high;
+        for at in 0..2 {
+            if self.count <= at {
+                break;
+            }
+            let Bounds { property, low, high } = self.bounds[usize::from(at)];
+            let value = event.get(property)?;
+            if !((low <= value) & (value <= high)) {
+                return None;
+            }
+            is_sure &= (low < value) & (value < high);
         }
         Some(if is_sure { None } else { self.residual.as_deref() })
     }

@@ -85,6 +85,21 @@ fn entry<'a, K: PartialEq + Clone, V: Default>(list: &'a mut Vec<(K, V)>, key: &
 }
 
 impl Bucket {
+    #[inline(always)]
+    fn is_indexed(&self) -> bool {
+        self.ranges.is_some() || self.areas.is_some()
+    }
+
+    #[inline(never)]
+    fn indexed_candidates(&self, numbers: Numbers, each: &mut impl FnMut(Target, Option<&Residual>)) {
+        if let Some(ranges) = &self.ranges {
+            ranges.candidates(numbers, &mut |filters| judge_all(filters, numbers, each));
+        }
+        if let Some(areas) = &self.areas {
+            areas.candidates(numbers.event, &mut |filters| judge_all(filters, numbers, each));
+        }
+    }
+
     fn insert(&mut self, filter: &Filter) {
         if self.plain.all().len() < FEW || filter.bounds().is_empty() {
             self.plain.push(filter);
@@ -152,7 +167,7 @@ impl FilterIndex {
             key.extend_from_slice(&start);
             let id = buckets.find_or_insert(&key, Bucket::default);
             change(&mut buckets[id]);
-            if buckets[id].plain.all().is_empty() && buckets[id].ranges.is_none() && buckets[id].areas.is_none() {
+            if buckets[id].plain.all().is_empty() && !buckets[id].is_indexed() {
                 buckets.remove(id);
             }
         }
@@ -162,20 +177,24 @@ impl FilterIndex {
     /// Shows each target that may admit an event, in no particular order, with what is still to be checked.
     #[inline(always)]
     pub fn candidates(&self, event: &Row, mut each: impl FnMut(Target, Option<&Residual>)) {
+        judge_all(self.unhashed.plain.all(), Numbers { properties: &self.properties, event }, &mut each);
+        if !self.hashed.is_empty() || self.unhashed.is_indexed() {
+            self.indexed_candidates(event, each);
+        }
+    }
+
+    #[inline(never)]
+    fn indexed_candidates(&self, event: &Row, mut each: impl FnMut(Target, Option<&Residual>)) {
         let numbers = Numbers { properties: &self.properties, event };
-        let (mut bucket, mut tables) = (Some(&self.unhashed), self.hashed.iter());
-        loop {
-            if let Some(Bucket { plain, ranges, areas }) = bucket {
-                judge_all(plain.all(), numbers, &mut each);
-                if let Some(ranges) = ranges {
-                    ranges.candidates(numbers, &mut |filters| judge_all(filters, numbers, &mut each));
-                }
-                if let Some(areas) = areas {
-                    areas.candidates(event, &mut |filters| judge_all(filters, numbers, &mut each));
-                }
+        if self.unhashed.is_indexed() {
+            self.unhashed.indexed_candidates(numbers, &mut each);
+        }
+        for (hashed, buckets) in &self.hashed {
+            let Some(bucket) = hashed.bucket(buckets, event) else { continue };
+            judge_all(bucket.plain.all(), numbers, &mut each);
+            if bucket.is_indexed() {
+                bucket.indexed_candidates(numbers, &mut each);
             }
-            let Some((hashed, buckets)) = tables.next() else { break };
-            bucket = hashed.bucket(buckets, event);
         }
     }
 }

@@ -86,8 +86,7 @@ impl Packer {
     /// Appends a row.
     #[inline]
     pub fn pack(&mut self, row: &Row, out: &mut Vec<u8>) {
-        let known = self.seen.get(&Rc::as_ptr(row.schema())).map(|(known, _)| *known);
-        match known.unwrap_or_else(|| self.meet(row.schema())) {
+        match self.known(row.schema()) {
             Some(fingerprint) if row.is_flat() => {
                 out.push(FLAT);
                 out.extend_from_slice(&fingerprint.to_le_bytes());
@@ -95,6 +94,21 @@ impl Packer {
             }
             known => pack_by_value(row, known, out),
         }
+    }
+
+    /// The same for a row that is given as [bytes](Flat). False, and nothing is appended, if the other end lacks its type.
+    #[inline]
+    pub fn pack_flat(&mut self, schema: &Rc<Schema>, flat: &[u8], out: &mut Vec<u8>) -> bool {
+        let Some(fingerprint) = self.known(schema) else { return false };
+        out.push(FLAT);
+        out.extend_from_slice(&fingerprint.to_le_bytes());
+        out.extend_from_slice(flat);
+        true
+    }
+
+    #[inline]
+    fn known(&mut self, schema: &Rc<Schema>) -> Option<u64> {
+        self.seen.get(&Rc::as_ptr(schema)).map(|(known, _)| *known).unwrap_or_else(|| self.meet(schema))
     }
 
     #[cold]
@@ -112,7 +126,7 @@ impl Packer {
     pub fn unpack(&mut self, packed: &[u8]) -> Result<Row, Error> {
         let row = match flat(packed) {
             Some((known, contents)) => {
-                self.by_fingerprint.get(&known).and_then(|schema| self.builder.of_flat(schema, contents))
+                self.by_fingerprint.get(&known).and_then(|schema| Row::of_flat(schema, contents))
             }
             None => self.unpack_by_value(packed).ok(),
         };

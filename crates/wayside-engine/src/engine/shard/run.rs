@@ -72,17 +72,9 @@ impl Order {
 }
 
 impl Engine {
-    /// Tells whether the run must note its ties.
     #[inline(never)]
-    pub(in crate::engine) fn begin_in_shard(
-        &mut self,
-        slot: StatementSlot,
-        partition: PartitionId,
-        input: &Input,
-    ) -> bool {
-        let Some(order) = self.shard.as_deref().filter(|order| order.is_spread && order.nested == 0) else {
-            return false;
-        };
+    pub(in crate::engine) fn begin_in_shard(&mut self, slot: StatementSlot, partition: PartitionId, input: &Input) {
+        let Some(order) = self.shard.as_deref().filter(|order| order.is_spread && order.nested == 0) else { return };
         let (stamp, statement) = (order.stamp, &mut self.statements[slot as usize]);
         let (age, has_ties) = match (input, &statement.plan.context, statement.instances.get_mut(partition)) {
             (Input::Event(hits), None, Some(instance)) => {
@@ -99,7 +91,6 @@ impl Engine {
         };
         self.world.tie.set(has_ties.then_some(Tie::Change(0)));
         self.shard.iter_mut().for_each(|order| order.age = age);
-        has_ties
     }
 
     /// Takes the rows of a run, and the events that it inserts into streams.

@@ -15,7 +15,6 @@ use crate::data::persist::{Loaded, Persist, Reader, Writer};
 use crate::data::share::Share;
 use crate::engine::StatementSlot;
 use crate::select::SelectPlan;
-use crate::window::own;
 use crate::world::PartitionId;
 use crate::{Engine, Error, Limits, Options, StatementId, Usage};
 
@@ -159,7 +158,7 @@ impl Engine {
         if let Some((select, instance)) =
             statement.plan.body::<SelectPlan>().zip(statement.instances.get(PartitionId::GLOBAL))
         {
-            select.stamp_rows(own(&instance.state));
+            select.stamp_rows(instance.state.own());
         }
         out.share = Some(share.clone());
         out.apart(|out| self.save_state(slot, out));

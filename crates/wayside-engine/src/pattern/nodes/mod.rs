@@ -1,7 +1,7 @@
 //! The nodes of running patterns, and the lists that thread through them.
 //!
 //! A node is in up to three circular lists: its parent's children, the nodes that wait for one key at one atom, and
-//! the timers of its step. All are in order of creation, and a node leaves each in O(1), so nothing that was cancelled
+//! the timers of its step. All are in order of creation, but for renewed siblings, and a node leaves each in O(1), so nothing that was cancelled
 //! lingers. Timers of one step are nearly always set in the order they are due; the others go to a sorted set.
 
 use std::collections::BTreeSet;
@@ -184,8 +184,8 @@ impl PatternState {
         id
     }
 
-    /// Removes a node and all below it, and gives its tags.
-    pub fn remove(&mut self, id: NodeId) -> Tags {
+    /// Removes a node and all below it.
+    pub fn remove(&mut self, id: NodeId) {
         while self[id].first_child != NONE {
             self.remove(self[id].first_child);
         }
@@ -209,8 +209,11 @@ impl PatternState {
             self.extras.remove(&id);
         }
         self.free.push(id);
-        self[id].sequence = 0;
-        std::mem::take(&mut self[id].tags)
+        let node = &mut self[id];
+        node.sequence = 0;
+        if !node.tags.is_empty() {
+            node.tags = Tags::new();
+        }
     }
 
     #[inline(always)]
@@ -234,19 +237,40 @@ impl PatternState {
         link(&mut self.nodes, WAITING, list.or_insert(NONE).into_mut(), id);
     }
 
-    /// The nodes at an atom that may accept an event, the oldest first.
-    #[inline(always)]
-    pub(super) fn waiting_for(
-        &self,
-        step: StepId,
-        atom: &Atom,
-        event: &Row,
-        scope: &Scope,
-    ) -> impl Iterator<Item = NodeId> + use<'_> {
+    /// The oldest of the nodes at an atom that may accept an event, or [`NONE`].
+    #[inline(never)]
+    pub(super) fn first_waiting(&self, step: StepId, atom: &Atom, event: &Row, scope: &Scope) -> NodeId {
         let hash = self.hash(&atom.event_key, &scope.of(event));
         let first =
             self.waiting.find(spread(hash, step), |first| (self[*first].word, self[*first].step) == (hash, step));
-        self.list(WAITING, first.copied().unwrap_or(NONE))
+        first.copied().unwrap_or(NONE)
+    }
+
+    /// That node and the others, the oldest first.
+    #[inline(always)]
+    pub(super) fn waiting_from(&self, first: NodeId) -> impl Iterator<Item = NodeId> {
+        self.list(WAITING, first)
+    }
+
+    #[inline(always)]
+    pub(super) fn waits_alone(&self, id: NodeId) -> bool {
+        self[id].links[WAITING].next == id
+    }
+
+    /// Makes a node with one tag the newest, with another event and time, but leaves it where it is among its siblings.
+    /// False, and nothing is done, if it has other tags.
+    #[inline(always)]
+    pub(super) fn renew(&mut self, id: NodeId, event: &Row, due: i64) -> bool {
+        let node = &mut self.nodes[id as usize];
+        let ([tag], next) = (&mut node.tags[..], node.links[TIMERS].next) else { return false };
+        *tag = event.clone();
+        // Whoever reports at a steady pace is mostly the one that has been silent longest.
+        self.nodes.get(next as usize).and_then(|next| next.tags.first()).into_iter().for_each(Row::prefetch);
+        self.clear_timer(id);
+        self.made += 1;
+        self[id].sequence = self.made;
+        self.set_timer(id, due);
+        true
     }
 
     /// All live nodes, the oldest first.

@@ -117,7 +117,7 @@ impl SelectPlan {
     fn given(&self, sources: &[SourceState], sides: &[Side], scope: &Scope) -> Vec<Row> {
         let mut tuples = match &self.join {
             _ if !self.holds_tuples() => Vec::new(),
-            Some(join) => join.contents(sides, scope).unwrap_or_default(),
+            Some(join) => join.contents(sources, sides, scope).unwrap_or_default(),
             None => self.sources[0].given(&sources[0], scope),
         };
         self.result.retain(&mut tuples, &self.condition, scope, false);
@@ -203,7 +203,8 @@ impl SelectRecipe {
 
         let sources = recipes().map(|(recipe, new)| recipe.carry((&plan.sources, &old.sources), new, mover, scope));
         let sources: Box<[SourceState]> = sources.collect::<Option<_>>()?;
-        let side = |(at, has_side): (usize, &bool)| match self.keeps_sides {
+        let side = |(at, has_side): (usize, &bool)| match self.keeps_sides && !plan.is_mirrored(at) {
+            _ if new.is_mirrored(at) => Some(Side::default()),
             true => mover.copy(|out| old.sides[at].save(out), Side::load),
             false if *has_side => recode(|out| new.sources[at].given(&sources[at], scope).save(out), Side::load),
             false => Some(Side::default()),

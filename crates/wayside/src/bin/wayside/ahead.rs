@@ -16,6 +16,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
 
 use wayside_engine::shard::{Packer, Types};
+use wayside_event::Row;
 use wayside_formats::{Binding, Input, Options, Reader};
 use wayside_workers::Batch;
 
@@ -36,6 +37,8 @@ pub struct Threads {
     pub count: usize,
     /// From when this is set, they make batches like it.
     pub batch: Arc<OnceLock<Batch>>,
+    /// Whether the file's own reader may give several events at once.
+    pub makes_runs: bool,
 }
 
 struct Piece {
@@ -102,7 +105,7 @@ pub struct Ahead {
 impl Ahead {
     /// `None` for a file that is small or packed.
     pub fn start(path: &Path, size: u64, options: &Options, binding: &Binding, threads: &Threads) -> Option<Ahead> {
-        let Threads { count: threads, ref batch } = *threads;
+        let Threads { count: threads, ref batch, .. } = *threads;
         let file = PlainFile::of(path).filter(|_| size > 2 * PIECE_BYTES)?;
         let start = |index: usize| {
             let (file, options, (pieces, ready)) = (file.clone(), options.clone(), sync_channel(READY));
@@ -169,6 +172,32 @@ impl Ahead {
     }
 }
 
+/// What a thread has found in a piece so far.
+struct Found {
+    batch: Option<Batch>,
+    events: Vec<(i64, u32)>,
+    packed: Vec<u8>,
+    is_good: bool,
+    count: u64,
+    /// The earliest and the last.
+    times_ms: (i64, i64),
+}
+
+impl Found {
+    /// Notes the event that has just been packed.
+    #[inline]
+    fn note(&mut self, time_ms: i64, row: Option<&Row>, packer: &mut Packer) {
+        if let Some(batch) = &mut self.batch {
+            batch.add(time_ms, &self.packed, row, packer);
+            self.packed.clear();
+            self.is_good &= self.times_ms.1 <= time_ms;
+        } else {
+            self.events.push((time_ms, self.packed.len() as u32));
+        }
+        (self.count, self.times_ms) = (self.count + 1, (self.times_ms.0.min(time_ms), time_ms));
+    }
+}
+
 /// Ends at the first thing that it cannot do.
 fn decode(
     file: &PlainFile,
@@ -187,24 +216,28 @@ fn decode(
         let bytes = file.line_start(span.start).ok()?..file.line_start(span.end).ok()?;
         reader.position(0)?;
         reader.jump(file.from(bytes.start).ok()?.take(bytes.end - bytes.start), (0, 0));
-        let mut batch = next_batch.take().or_else(|| model.get().map(Batch::next));
-        let (mut events, mut packed) = (Vec::with_capacity(sizes.0), Vec::with_capacity(sizes.1));
-        let (mut is_good, mut count, mut first_ms, mut last_ms) = (true, 0, i64::MAX, i64::MIN);
-        for event in reader.by_ref() {
-            let Ok(event) = event else {
-                is_good = false;
-                continue;
-            };
-            packer.pack(&event.row, &mut packed);
-            if let Some(batch) = &mut batch {
-                batch.add(event.time_ms, &packed, Some(&event.row), &mut packer);
-                packed.clear();
-                is_good &= last_ms <= event.time_ms;
-            } else {
-                events.push((event.time_ms, packed.len() as u32));
+        let mut found = Found {
+            batch: next_batch.take().or_else(|| model.get().map(Batch::next)),
+            events: Vec::with_capacity(sizes.0),
+            packed: Vec::with_capacity(sizes.1),
+            is_good: true,
+            count: 0,
+            times_ms: (i64::MAX, i64::MIN),
+        };
+        while let Some(event) = reader.next() {
+            found.is_good &= event.is_ok();
+            if let Ok(event) = event {
+                packer.pack(&event.row, &mut found.packed);
+                found.note(event.time_ms, Some(&event.row), &mut packer);
             }
-            (count, first_ms, last_ms) = (count + 1, first_ms.min(event.time_ms), event.time_ms);
+            reader.take_plain(&mut |schema, time_ms, bytes| {
+                packer
+                    .pack_flat(schema, bytes, &mut found.packed)
+                    .then(|| found.note(time_ms, None, &mut packer))
+                    .is_some()
+            });
         }
+        let Found { batch, events, packed, is_good, count, times_ms: (first_ms, last_ms) } = found;
         (sizes, next_batch) = ((events.len() * 9 / 8, packed.len() * 9 / 8), batch.as_ref().map(Batch::next));
         let lines = if is_good && reader.position(0)?.1 == count { count } else { 0 };
         let batch = batch.map(|batch| (batch, first_ms, last_ms));

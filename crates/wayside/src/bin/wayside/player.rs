@@ -82,6 +82,14 @@ impl<'a> Player<'a> {
         match (&mut self.crew, event) {
             (Some(crew), Payload::Packed(bytes, at)) => crew.send_packed(&bytes[at.start as usize..at.end as usize]),
             (Some(crew), Payload::Row(row)) => crew.send(&*self.engine.as_own(&row).map_err(failed)?),
+            (_, Payload::Run(events)) => {
+                self.events += events.len() as u64 - 1;
+                for (time_ms, row) in events {
+                    self.advance_to(time_ms)?;
+                    self.engine.send(&row).map_err(failed)?;
+                    self.drain()?;
+                }
+            }
             (Some(_), Payload::Batch(batch, last_ms)) => {
                 self.events += batch.events() - 1;
                 let mut rest = Some(*batch);
@@ -102,7 +110,7 @@ impl<'a> Player<'a> {
     }
 
     /// Goes in steps, so that the rows of a long gap never pile up.
-    #[inline]
+    #[inline(always)]
     pub fn advance_to(&mut self, time_ms: i64) -> Result<(), Stop> {
         loop {
             let is_there = match &mut self.crew {
@@ -128,17 +136,22 @@ impl<'a> Player<'a> {
     }
 
     /// Passes on everything that the engine has to say.
-    #[inline]
+    #[inline(always)]
     fn drain(&mut self) -> Result<(), Stop> {
+        let has_any = self.crew.as_ref().map_or(self.engine.has_news(), Crew::has_results);
+        if has_any { self.pass_on() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn pass_on(&mut self) -> Result<(), Stop> {
         let console = self.console;
         match &mut self.crew {
-            Some(crew) if crew.has_results() => crew.results(|result| match result {
+            Some(crew) => crew.results(|result| match result {
                 wayside_workers::Result::Encoded(statement, row) => console.encoded(statement, row),
                 wayside_workers::Result::Output(output) => console.row(output),
                 wayside_workers::Result::Fault(fault) => report(console, &fault),
                 wayside_workers::Result::Inserted(_) => Ok(()),
             }),
-            Some(_) => Ok(()),
             None => {
                 for trace in self.engine.traces() {
                     console.tell(&message(Level::Trace, &format!("{} {trace}", Rfc3339(trace.time_ms)), None));

@@ -64,8 +64,8 @@ fn read_and_play(args: &Run, console: &Rc<Console>) -> Result<u64, Stop> {
         _ => 1,
     };
     let readers = if args.lateness.is_some() && sources.len() > MOST_READ_AHEAD { 1 } else { workers };
-    let readers = Threads { count: readers, ..Threads::default() };
     let is_as_it_stands = sources.len() == 1 && args.lateness == Some(0) && until_ms.is_none();
+    let readers = Threads { count: readers, makes_runs: is_as_it_stands && workers == 1, ..Threads::default() };
     let staffing = Staffing { workers, format, batch: is_as_it_stands.then(|| readers.batch.clone()) };
     let inputs = sources.into_iter().map(|source| {
         let binding = rules.binding(&source, &args.time)?;

@@ -6,7 +6,7 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use wayside_event::Schema;
+use wayside_event::{Row, Schema};
 use wayside_formats::{Binding, Error, Event, Format, Input, Options, Reader, Survey, Times};
 
 use crate::Stop;
@@ -17,6 +17,9 @@ use crate::reading::{Reading, help};
 
 /// A pipe that gives more than this is kept in a temporary file.
 const HELD_BYTES: u64 = 16 << 20;
+
+/// So many rows stay in the processor's nearest cache.
+const RUN_EVENTS: usize = 32;
 
 /// An input that has not been played yet. It is opened as late as possible, since there may be thousands.
 pub struct Source {
@@ -196,8 +199,18 @@ impl Source {
         let reader = self.open()?.bind(binding.clone()).map_err(|error| self.stop(&error))?;
         let file = self.path().zip(self.size).filter(|_| threads.count > 1 && self.copy.is_none());
         let ahead = file.and_then(|(path, size)| Ahead::start(path, size, &self.options, &binding, threads));
+        let makes_runs = threads.makes_runs && self.format == Some(Format::JsonLines);
         let Source { name, size, console, .. } = self;
-        Ok(Events { name, may_block: size.is_none(), types: binding.types, reader, ahead, started: false, console })
+        Ok(Events {
+            name,
+            may_block: size.is_none(),
+            types: binding.types,
+            reader,
+            ahead,
+            makes_runs,
+            started: false,
+            console,
+        })
     }
 }
 
@@ -264,18 +277,34 @@ pub struct Events {
     pub types: Vec<Rc<Schema>>,
     reader: Reader,
     ahead: Option<Ahead>,
+    makes_runs: bool,
     started: bool,
 }
 
 impl Events {
     /// The time, the line and the contents of the next event, which may have been decoded on another thread. An event from
-    /// before `horizon_ms` never comes in a batch.
+    /// before `horizon_ms` never comes in a batch or a run.
     #[inline]
     pub fn next_timed(&mut self, horizon_ms: i64) -> Result<Option<(i64, u64, Payload)>, Stop> {
         match self.ahead.as_mut().and_then(|ahead| ahead.next(&mut self.reader, horizon_ms, &self.console)) {
-            None => Ok(self.next()?.map(|event| (event.time_ms, event.line, Payload::Row(event.row)))),
+            None => Ok(self.next()?.map(|event| (event.time_ms, event.line, self.starting_with(event, horizon_ms)))),
             decoded => Ok(decoded),
         }
+    }
+
+    #[inline]
+    fn starting_with(&mut self, Event { row, time_ms, .. }: Event, horizon_ms: i64) -> Payload {
+        if !self.makes_runs || time_ms < horizon_ms {
+            return Payload::Row(row);
+        }
+        let (mut run, mut last_ms) = (Vec::with_capacity(RUN_EVENTS), time_ms);
+        run.push((time_ms, row));
+        self.reader.take_plain(&mut |schema, time_ms, bytes| {
+            let row = (run.len() < RUN_EVENTS && last_ms <= time_ms).then(|| Row::of_flat(schema, bytes)).flatten();
+            last_ms = time_ms;
+            row.map(|row| run.push((time_ms, row))).is_some()
+        });
+        Payload::Run(run)
     }
 
     #[inline]

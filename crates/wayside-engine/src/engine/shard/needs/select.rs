@@ -141,10 +141,10 @@ impl Judge<'_> {
             own.len() == 1 && select.from.iter().any(|stream| stream.unidirectional) && select.into_table.is_none();
         let keeps_groups = (is_aggregated && !is_one_off) || select.output.is_some();
         if keeps_groups {
-            let (is_padded, is_fed) = (is_outer(select), streams.are_tags && demands.is_timed);
+            refuse(is_outer(select), "it aggregates or holds back the rows of an outer join")?;
             refuse(
-                demands.derives || is_padded || is_fed,
-                "it aggregates or holds back rows that need not have the key",
+                demands.derives || (streams.are_tags && demands.is_timed),
+                "it aggregates or holds back rows that a window or a pattern's timer makes",
             )?;
             let has_extras = |output: &ast::Output| output.after.is_some() || output.terminated.is_some();
             refuse(select.output.as_deref().is_some_and(has_extras), "its output clause has `after`")?;
@@ -166,7 +166,7 @@ impl Judge<'_> {
         }
         let inserts_both = select.insert.as_ref().is_some_and(|insert| insert.streams == ast::Streams::Both);
         if demands.is_timed || holds.is_polled {
-            refuse(result.arranges(), "it sorts or limits what a timer gives for all keys")?;
+            refuse(result.arranges(), "its `order by`, `distinct` or `limit` is over what a timer gives for all keys")?;
             refuse(
                 inserts_both || holds.passes_event_on,
                 "it inserts both streams, or passes on a nested event, by a timer",

@@ -27,6 +27,8 @@ pub enum Payload {
     Packed(Rc<Vec<u8>>, Range<u32>),
     /// Many events, already sorted for the workers, and the time of the last. The moment has that of the first.
     Batch(Box<Batch>, i64),
+    /// Some events in order, each with its time. The moment has that of the first.
+    Run(Vec<(i64, Row)>),
 }
 
 impl Payload {
@@ -37,7 +39,7 @@ impl Payload {
             Payload::Packed(bytes, at) => packer
                 .unpack(&bytes[at.start as usize..at.end as usize])
                 .map_err(|error| Stop::failed(error.to_string())),
-            Payload::Batch(..) => unreachable!("only a crew asks for batches"),
+            Payload::Batch(..) | Payload::Run(_) => unreachable!("only a player asks for several events at once"),
         }
     }
 
@@ -46,7 +48,7 @@ impl Payload {
         match self {
             Payload::Row(row) => packer.pack(row, out),
             Payload::Packed(bytes, at) => out.extend_from_slice(&bytes[at.start as usize..at.end as usize]),
-            Payload::Batch(..) => unreachable!("batches are only made of a stream"),
+            Payload::Batch(..) | Payload::Run(_) => unreachable!("batches and runs are only made of a stream"),
         }
     }
 
@@ -54,7 +56,7 @@ impl Payload {
         match self {
             Payload::Row(row) => row_bytes(row),
             Payload::Packed(_, at) => at.len(),
-            Payload::Batch(..) => 0,
+            Payload::Batch(..) | Payload::Run(_) => 0,
         }
     }
 }

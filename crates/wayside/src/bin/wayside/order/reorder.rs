@@ -46,7 +46,11 @@ impl Reorder {
                 None => self.ended = true,
                 Some((time_ms, line, _)) if time_ms < self.horizon_ms => self.refuse(time_ms, line)?,
                 Some((time_ms, line, event)) => {
-                    let newest_ms = if let Payload::Batch(_, last_ms) = event { last_ms } else { time_ms };
+                    let newest_ms = match &event {
+                        Payload::Batch(_, last_ms) => *last_ms,
+                        Payload::Run(events) => events.last().map_or(time_ms, |(last_ms, _)| *last_ms),
+                        _ => time_ms,
+                    };
                     self.horizon_ms = self.horizon_ms.max(newest_ms.saturating_sub(self.lateness_ms));
                     if self.lateness_ms == 0 {
                         break (time_ms, Some(event));
