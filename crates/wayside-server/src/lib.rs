@@ -166,6 +166,7 @@ async fn lead(service: &Service) -> Result<Option<(String, String)>> {
 /// Follows the primary, and takes its place when it is told to.
 async fn stand_by(service: &Service) -> Result<()> {
     standby::follow::follow(service).await;
+    standby::follow::note_promotion(&service.config)?;
     let own = service.clone();
     let promoted = service.transact_here(move |writer| {
         own.replication.is_standby.store(false, Ordering::Relaxed);

@@ -44,8 +44,21 @@ async fn introduction(service: &Service) -> Result<Call> {
     told.await
 }
 
-/// Fills a data folder that is empty.
+/// A file of this name marks a data folder as promoted. The log cannot, since the next standby gets that too.
+const PROMOTED: &str = "promoted";
+
+pub fn note_promotion(config: &Config) -> Result<()> {
+    Ok(std::fs::write(config.data.join(PROMOTED), "")?)
+}
+
+/// Fills a data folder that is empty, and refuses one that is a standby's no more.
 pub async fn copy(config: &Config) -> Result<()> {
+    if config.data.join(PROMOTED).exists() {
+        return Err(Problem::conflict(format_args!(
+            "the server in {} has been promoted; start it without --standby-of. A new standby needs an empty data folder",
+            config.data.display()
+        )));
+    }
     if Store::exists(&config.data) {
         return Ok(());
     }

@@ -73,7 +73,6 @@ async fn send_log(service: &Service, call: &Call, socket: WebSocket) -> Result<I
     let (mut synced, mut sent) = (own.synced.subscribe(), call.after);
     let sending = async {
         loop {
-            let _ = timeout(PULSE, synced.wait_for(|synced| *synced > sent)).await;
             let (reader, last) = (service.clone(), *synced.borrow());
             let read = move |db: &wayside_store::Db| {
                 let mut part = Vec::new();
@@ -86,6 +85,7 @@ async fn send_log(service: &Service, call: &Call, socket: WebSocket) -> Result<I
             let part;
             (part, sent) = blocking(move || reader.with_db(read)).await?;
             out.send(Message::Binary(part)).await.map_err(lost)?;
+            let _ = timeout(PULSE, synced.wait_for(|synced| *synced > sent)).await;
         }
     };
     let hearing = async {

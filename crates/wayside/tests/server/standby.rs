@@ -76,6 +76,12 @@ fn a_synchronous_primary_is_killed_under_load_and_its_standby_has_all_that_was_a
     assert_eq!(ids, (51..=count).collect::<Vec<_>>());
     standby.advance(21 * 86_400);
     assert_eq!(standby.column(&overdue, "id"), "copied followed");
+
+    standby.kill();
+    assert!(standby.refusal().contains("has been promoted; start it without --standby-of"));
+    standby.options = EVENT_CLOCK.into();
+    standby.run();
+    assert_eq!(standby.query("select count(*) as n from Sent"), json!([{ "n": count }]));
 }
 
 #[test]

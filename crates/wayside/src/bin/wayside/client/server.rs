@@ -158,7 +158,12 @@ impl Request<'_> {
             match self.try_once(body) {
                 Err(Failure::Broken(_)) if self.is_repeatable && self.server.has_answered.get() => {}
                 Err(Failure::Refused(problem))
-                    if self.is_repeatable && matches!(problem["status"].as_u64(), Some(429 | 503)) => {}
+                    if self.is_repeatable && matches!(problem["status"].as_u64(), Some(429 | 503)) =>
+                {
+                    if let (3, Some(why)) = (tried, problem["detail"].as_str()) {
+                        console::tell(&console::message(Level::Note, &format!("{why}; trying again"), None));
+                    }
+                }
                 answer => return answer,
             }
             std::thread::sleep(Duration::from_millis(50 << tried).min(Duration::from_secs(8)));
