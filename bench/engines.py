@@ -94,11 +94,12 @@ class Wayside:
             for name, report in zip(names, reports, strict=True)
         }
 
-    def from_file(self, name: str, passes: int, rows: Path | None, workers: int = 1) -> Timing:
-        """Times `wayside run`. One more pass writes the rows to NAME.jsonl in `rows`."""
-        command = [self.programs["wayside"], "run", SCHEMAS, self.data.workload(name), "--input", self.data.events]
+    def from_file(self, name: str | None, passes: int, rows: Path | None, workers: int = 1) -> Timing:
+        """Times `wayside run`, without a name on no workload. One more pass writes the rows to NAME.jsonl in `rows`."""
+        rules = [SCHEMAS, *([self.data.workload(name)] if name else [])]
+        command = [self.programs["wayside"], "run", *rules, "--input", self.data.events]
         command += ["--time=ts", "--lateness=0", f"--workers={workers}"]
-        options = [f"--passes={passes}", *([f"--rows={rows / name}.jsonl"] if rows else [])]
+        options = [f"--passes={passes}", *([f"--rows={rows}/{name}.jsonl"] if rows else [])]
         return Timing(**json.loads(call(self.programs["wayside-bench"], "process", *options, "--", *command)))
 
 

@@ -20,7 +20,7 @@ def measure(wayside: Wayside, name: str, workers: int, rounds: int) -> tuple[flo
     for count, folder in folders.items():
         folder.mkdir(exist_ok=True)
         wayside.from_file(name, 1, folder, count)
-    if not filecmp.cmp(*(folder / f"{name}.jsonl" for folder in folders.values()), shallow=False):
+    if not filecmp.cmp(folders[1] / f"{name}.jsonl", folders[workers] / f"{name}.jsonl", shallow=False):
         raise Failure(f"{name}: the rows in {' and '.join(map(str, folders.values()))} differ")
     one, several, apart = [], [], []
     # In turn, since the speed of a shared machine drifts.

@@ -1,9 +1,10 @@
-//! The engine with very many statements, deployments and waiting patterns.
+//! The engine with very many statements, deployments, waiting patterns, events and keys.
 //!
 //! Each benchmark also checks the engine's rows, so that no figure comes from work left undone.
 
 mod consumers;
 mod footprint;
+mod growth;
 mod statements;
 mod subscription;
 
@@ -37,6 +38,12 @@ enum Benchmark {
     Churn,
     /// Resident memory with a million waiting absence patterns
     Waiting,
+    /// The time for an event of each workload, with ten times the events and with ten times the keys
+    Growth,
+    /// Resident memory across 20 million events of all workloads
+    Lasting,
+    /// The same with keys that never return
+    Passing,
 }
 
 /// A share of a benchmark's full size.
@@ -94,6 +101,9 @@ impl Benchmark {
             Benchmark::Subscriptions => consumers::measure(size),
             Benchmark::Churn => footprint::churn(size),
             Benchmark::Waiting => footprint::waiting(size),
+            Benchmark::Growth => growth::time(size),
+            Benchmark::Lasting => growth::memory(size, false),
+            Benchmark::Passing => growth::memory(size, true),
         }
     }
 }
