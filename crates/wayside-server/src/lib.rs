@@ -17,6 +17,8 @@ mod config;
 mod connect;
 mod dial;
 mod folder;
+#[doc(hidden)]
+pub mod fuzz;
 mod history;
 mod http;
 mod ingest;

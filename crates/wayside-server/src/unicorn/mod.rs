@@ -3,6 +3,7 @@
 //! `soap` and `rest` are two spellings of the `operations`, and those are made of the server's ordinary inputs.
 
 mod document;
+pub mod fuzz;
 pub mod notification;
 mod operations;
 mod rest;

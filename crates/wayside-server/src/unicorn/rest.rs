@@ -67,9 +67,12 @@ struct Fields {
 }
 
 /// Clients that hold a document as text send UTF-8, whatever its declaration says.
+pub fn decoded(bytes: &[u8]) -> Result<String> {
+    crate::http::text(bytes).or_else(|_| wayside_formats::xml_text(bytes).map_err(Problem::invalid))
+}
+
 pub fn xml(body: Result<Payload>) -> Result<String> {
-    let bytes = body?.bytes;
-    crate::http::text(&bytes).or_else(|_| wayside_formats::xml_text(&bytes).map_err(Problem::invalid))
+    decoded(&body?.bytes)
 }
 
 async fn import(platform: Platform, body: Result<Payload>) -> Answer {

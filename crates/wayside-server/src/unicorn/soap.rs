@@ -59,7 +59,7 @@ fn escaped(text: &str) -> String {
 }
 
 /// The operation and its first three arguments. An argument with an unknown name counts by its place.
-fn call(envelope: Node) -> Result<(&'static str, [String; 3])> {
+pub fn call(envelope: Node) -> Result<(&'static str, [String; 3])> {
     let body = envelope.children().find(|child| child.tag_name().name() == "Body");
     let request = body.and_then(|body| body.first_element_child());
     let request = request.ok_or_else(|| Problem::invalid("send a SOAP envelope whose Body holds the operation"))?;

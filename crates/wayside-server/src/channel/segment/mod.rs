@@ -1,6 +1,7 @@
 //! The gateway between ordinary channels and a segment, on which small devices talk without a broker.
 
 mod can;
+pub mod fuzz;
 mod multicast;
 mod payload;
 
