@@ -8,17 +8,16 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use utoipa::ToSchema;
+use utoipa::openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, Type};
+use utoipa::{PartialSchema, ToSchema};
 use wayside_formats::{Rfc3339, Times};
 
-/// An instant: RFC 3339 text, or, in requests, also an epoch number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
-#[schema(value_type = String, format = DateTime)]
+/// An instant, in epoch milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
 
 /// A length of time, such as `500ms`, `30s`, `5min`, `2h` or `7d`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ToSchema)]
-#[schema(value_type = String, example = "30s")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Period(pub i64);
 
 /// A number of bytes, such as `16MB` or `2GiB`.
@@ -130,3 +129,26 @@ macro_rules! as_text {
 }
 
 as_text!(Time, Period, Size);
+
+/// What `Written` takes.
+fn text_or_number(description: &str) -> ObjectBuilder {
+    let types: utoipa::openapi::schema::SchemaType = [Type::String, Type::Integer].into_iter().collect();
+    ObjectBuilder::new().schema_type(types).description(Some(description))
+}
+
+impl PartialSchema for Time {
+    fn schema() -> RefOr<Schema> {
+        let schema = text_or_number("An instant: RFC 3339 text, or, in requests, also an epoch number.");
+        schema.format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime))).into()
+    }
+}
+
+impl PartialSchema for Period {
+    fn schema() -> RefOr<Schema> {
+        let schema = text_or_number("A length of time, such as `500ms`, `30s`, `5min`, `2h` or `7d`, or the number 0.");
+        schema.minimum(Some(0)).maximum(Some(0)).examples(["30s"]).into()
+    }
+}
+
+impl ToSchema for Time {}
+impl ToSchema for Period {}

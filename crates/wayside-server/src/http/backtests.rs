@@ -52,6 +52,8 @@ async fn get_backtest(
 }
 
 /// Cancel a back-test
+///
+/// What it has found so far can still be read.
 #[utoipa::path(delete, path = "/backtests/{id}", responses((status = 204)))]
 async fn cancel_backtest(State(service): State<Service>, caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
     service.backtests.find(&caller.name, &id)?.is_cancelled.store(true, Ordering::Relaxed);

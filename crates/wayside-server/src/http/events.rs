@@ -213,7 +213,10 @@ async fn search_events(
 /// Export the stored events, as they could be published again
 #[utoipa::path(
     get, path = "/events/export", params(Search),
-    responses((status = 200, content_type = "application/octet-stream", body = String))
+    responses((status = 200, content(
+        (String = "application/x-ndjson"), (String = "text/csv"), (String = "application/xml"),
+        (String = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"), (Object = "application/geo+json")
+    )))
 )]
 async fn export_events(
     State(service): State<Service>,

@@ -26,7 +26,7 @@ pub fn probes() -> Routes {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Health {
+pub(super) struct Probe {
     status: &'static str,
 }
 
@@ -41,19 +41,19 @@ struct AuditSearch {
 }
 
 /// Tell that the server is alive
-#[utoipa::path(get, path = "/healthz", responses((status = 200, body = Health)), security(()))]
-pub(super) async fn health() -> Json<Health> {
-    Json(Health { status: "ok" })
+#[utoipa::path(get, path = "/healthz", responses((status = 200, body = Probe)), security(()))]
+pub(super) async fn health() -> Json<Probe> {
+    Json(Probe { status: "ok" })
 }
 
 /// Tell whether the server takes events
 ///
 /// The answer is 503 while the disk is full or the server stops, on a standby, and on a primary that has been fenced.
-#[utoipa::path(get, path = "/readyz", responses((status = 200, body = Health)), security(()))]
-async fn readiness(State(service): State<Service>) -> Result<Json<Health>> {
+#[utoipa::path(get, path = "/readyz", responses((status = 200, body = Probe)), security(()))]
+async fn readiness(State(service): State<Service>) -> Result<Json<Probe>> {
     let not_ready =
         || Problem::new(503, "unavailable", "the disk is full, or the server is stopping, or is not the primary");
-    service.is_ready().then_some(Json(Health { status: "ready" })).ok_or_else(not_ready)
+    service.is_ready().then_some(Json(Probe { status: "ready" })).ok_or_else(not_ready)
 }
 
 /// Tell what time it is for the rules

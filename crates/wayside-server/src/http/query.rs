@@ -57,7 +57,11 @@ pub async fn rows_answer(rows: Rows) -> Result<Response> {
 /// column `` `@time` ``. An author can also `insert`, `update` and `delete`.
 #[utoipa::path(
     post, path = "/query", params(Asking), request_body(content = String, content_type = "text/plain"),
-    responses((status = 200, body = Answer))
+    responses((status = 200, content(
+        (Answer = "application/json"),
+        (String = "application/x-ndjson"), (String = "text/csv"), (String = "application/xml"),
+        (String = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"), (Object = "application/geo+json")
+    )))
 )]
 async fn query(
     State(service): State<Service>,

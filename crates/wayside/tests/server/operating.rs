@@ -127,3 +127,35 @@ fn the_openapi_document_is_whole() {
         }
     }
 }
+
+/// Two Rust types of one name would share a schema, and a format has a media type of its own.
+#[test]
+fn answers_are_as_the_openapi_document_says() {
+    let server = Server::start(EVENT_CLOCK);
+    server.deploy("types", GPS);
+    let document = server.get("//openapi.json").ok();
+    let check = |method: &str, path: &str, query: &str, body: &str| {
+        let answer = server.open(&method.to_uppercase(), &format!("/{path}{query}"), body.as_bytes()).unwrap();
+        let media_type = answer.headers()["content-type"].to_str().unwrap().split(';').next().unwrap();
+        let schema = &document["paths"][path][method]["responses"]["200"]["content"][media_type]["schema"];
+        assert!(answer.status() == 200 && schema.is_object(), "{path}{query} gives {answer:?}");
+        if let Some(reference) = schema["$ref"].as_str() {
+            let body: Json = serde_json::from_reader(answer.into_body().into_reader()).unwrap();
+            for key in document.pointer(&reference[1..]).unwrap()["required"].as_array().into_iter().flatten() {
+                assert!(body.get(key.as_str().unwrap()).is_some(), "{path} gives no {key}");
+            }
+        }
+    };
+    for (path, operations) in document["paths"].as_object().unwrap() {
+        if operations["get"]["responses"]["200"].is_object() && !path.contains('{') {
+            check("get", path, "", "");
+        }
+    }
+    for query in ["jsonl", "csv", "xml", "xlsx", "geojson"].map(|format| format!("?format={format}")) {
+        check("get", "/api/v1/events/export", &query, "");
+        check("post", "/api/v1/query", &query, "select bus from Gps");
+    }
+    for unit in ["Time", "Period"] {
+        assert_eq!(document["components"]["schemas"][unit]["type"], json!(["string", "integer"]));
+    }
+}
