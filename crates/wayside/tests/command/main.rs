@@ -3,6 +3,8 @@
 mod bolt;
 mod files;
 mod inspect;
+#[cfg(target_os = "linux")]
+mod limits;
 mod rules;
 mod run;
 mod scenarios;

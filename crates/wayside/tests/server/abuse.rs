@@ -138,3 +138,35 @@ fn a_thousand_stalled_consumers_hold_up_nobody_and_lose_nothing() {
         assert!(server.column(&queue, "bus") == Vec::from_iter((0..20).map(bus)).join(" "));
     }
 }
+
+/// The kernel ends a server that takes more memory or processor time than these refusals should need.
+#[test]
+#[cfg(target_os = "linux")]
+fn requests_past_the_default_limits_are_refused_under_a_cap() {
+    use rustix::process::{Resource, Rlimit, prlimit};
+    let mut server = Server::new(EVENT_CLOCK, "");
+    let (plain, mut command) = (server.command(), Command::new("sh"));
+    command.args(["-c", "ulimit -d 1048576 && exec \"$@\"", "sh"]).arg(plain.get_program()).args(plain.get_args());
+    command.current_dir(&server.folder).env("WAYSIDE_ADMIN_TOKEN", server.token());
+    server.spawn(command);
+    server.await_listening();
+    prlimit(Some(server.pid()), Resource::Cpu, Rlimit { current: Some(120), maximum: Some(120) }).unwrap();
+    server.deploy("types", GPS);
+    server.put("/channels/Reefer", channels::reefer(json!({}))).ok();
+
+    server.post("/events", " ".repeat(17 << 20)).problem(413, "16777216 bytes");
+    // A gzip file can have many members, so one mebibyte is packed and then repeated.
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    packer.write_all(&[b' '; 1 << 20]).unwrap();
+    server.try_call("POST", "/events", packer.finish().unwrap().repeat(4096)).unwrap().problem(413, "256 MiB");
+    server.put("/modules/long", format!("select '{}' from Gps", "x".repeat(8 << 20))).problem(400, "1048576 bytes");
+    server.post("/query", format!("select {}", "(".repeat(500_000))).problem(400, "100 levels");
+    server.put("/users/deep", format!("{{\"other\":{}", "[".repeat(1 << 20))).problem(400, "recursion limit");
+    server.get("/events?limit=10001").problem(400, "1 to 10,000");
+    let filters = json!({ "channel": "Reefer", "filters": vec!["temp > 1"; 100_000] });
+    server.post("/subscriptions", filters).problem(413, "1000 filters");
+
+    server.publish((0..400).map(|at| gps(at, "a", at as f64)));
+    server.post("/query", "select a.bus from Gps a, Gps b").problem(413, "`limit`");
+    server.get("//readyz").ok();
+}

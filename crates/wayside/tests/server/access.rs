@@ -54,48 +54,6 @@ fn every_route_but_the_probes_and_login_needs_a_token() {
 }
 
 #[test]
-fn each_role_may_do_its_part_only() {
-    let server = Server::start("");
-    server.deploy("types", GPS);
-    let event = gps(0, "a", 1.0).to_string();
-    let attempts = [
-        ("POST", "/events", &*event, "publisher"),
-        ("PUT", "/types/Door", "create schema Door()", "publisher author"),
-        ("PUT", "/modules/more", "select * from Gps", "author"),
-        ("POST", "/modules/types/resume", "", "author"),
-        ("PUT", "/templates/one", "select * from Gps", "author"),
-        ("PUT", "/types/Gps/settings", "{}", "author"),
-        ("PUT", "/tables/Limits", "route,kmh\nr1,50", "author"),
-        ("POST", "/events/preview", &*event, "publisher author"),
-        ("POST", "/backtests", r#"{"module":"x","epl":""}"#, "author"),
-        ("POST", "/subscriptions", r#"{"epl":"select * from Gps"}"#, "author consumer"),
-        ("POST", "/query", "select * from Gps", "author consumer"),
-        ("GET", "/events", "", "author consumer"),
-        ("GET", "/events/export", "", "author consumer"),
-        ("GET", "/modules/types/versions", "", "author consumer"),
-        ("GET", "/repository", "", "author consumer"),
-        ("GET", "/statements", "", "author consumer"),
-        ("GET", "//metrics", "", "monitor"),
-        ("GET", "/users", "", ""),
-        ("PUT", "/users/new", "{}", ""),
-        ("POST", "/tokens", r#"{"user":"admin"}"#, ""),
-        ("POST", "/clock", r#"{"time":0}"#, ""),
-        ("GET", "/audit", "", ""),
-        ("GET", "/backup", "", ""),
-    ];
-    for role in ["publisher", "author", "consumer", "monitor"] {
-        let user = server.user(role, json!({ "roles": [role] }));
-        for (method, path, body, roles) in attempts {
-            let status = user.try_call(method, path, body).unwrap().status;
-            assert!(
-                if roles.contains(role) { status < 300 } else { status == 403 },
-                "{role}: {method} {path} gives {status}"
-            );
-        }
-    }
-}
-
-#[test]
 fn a_session_is_a_cookie_that_other_sites_cannot_use() {
     let server = Server::start("");
     server.put("/users/ada", json!({ "roles": ["author"], "password": "short" })).problem(400, "8 to");

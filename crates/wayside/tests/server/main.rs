@@ -17,6 +17,7 @@ mod operating;
 mod packs;
 mod push;
 mod queues;
+mod roles;
 mod segments;
 mod standby;
 mod time;
