@@ -98,8 +98,14 @@ impl Platform {
         let (advertise, xsd) = read.await?;
         self.transact(move |writer, account| {
             let name = advertise.name.clone();
-            if writer.machine.space(&account.name).engine.schema(&name).is_some() {
+            let space = writer.machine.space(&account.name);
+            if space.repository.advertisers.contains_key(&name) {
                 return Err(Problem::conflict(format_args!("there is a type `{name}` already; unregister it first")));
+            }
+            if space.engine.schema(&name).is_some() {
+                return Err(Problem::conflict(format_args!(
+                    "a module or a pack declares `{name}`; choose another name, or remove it there"
+                )));
             }
             writer.submit(&account.name, &advertise, &[])?;
             writer.submit(&account.name, &KeepXsd { name, xsd }, &[])

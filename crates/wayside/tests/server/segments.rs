@@ -168,6 +168,19 @@ fn the_gateway_reads_and_writes_candump_logs_and_reads_no_line_twice() {
 }
 
 #[test]
+fn a_segment_whose_log_is_missing_is_failing_and_never_connected() {
+    let server = Server::with("", "[segments.bus]\ncandump_in = 'in.log'");
+    server.put("/channels/Door", door("bus", json!({}))).ok();
+    until("it has failed", || {
+        server.get("/segments").ok()["items"][0]["health"]["error"]
+            .as_str()
+            .filter(|why| why.contains("in.log"))
+            .map(drop)
+    });
+    assert!(!server.log().contains("connected"), "{}", server.log());
+}
+
+#[test]
 fn what_a_segment_cannot_give_is_refused_with_the_reason() {
     let server = Server::with("", "zone = 'bus-1'\n[segments.bus]\ncandump_out = 'out.log'");
     let changed = |key: &str, value: Json| {

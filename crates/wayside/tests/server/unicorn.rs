@@ -113,6 +113,8 @@ fn a_type_is_registered_by_unicorns_rules_and_survives_a_crash() {
     assert_eq!(types, "timestamp string double long string Truck_pos int[]");
 
     unicorn.faults("registerEventType", &[ALARM, "Truck", ""], "there is a type `Truck` already");
+    server.deploy("depots", "@public create table Depot(id string primary key)");
+    unicorn.faults("registerEventType", &[ALARM, "Depot", ""], "a module or a pack declares `Depot`");
     unicorn.faults("registerEventType", &["<xs:schema", "Other", ""], "the XSD is not well-formed XML");
     unicorn.faults("registerEventType", &[&"<a>".repeat(100_000), "Other", ""], "nest deeper than the limit");
     let endless = r#"<schema><element name="a"><complexType><sequence><element ref="a"/></sequence></complexType></element></schema>"#;

@@ -137,8 +137,10 @@ fn failed(error: impl std::fmt::Display) -> Problem {
 
 pub fn open(segment: &Segment, channels: &[Bound], position: Option<String>) -> Result<Box<dyn Medium>> {
     let offset = position.and_then(|position| position.parse().ok()).unwrap_or(0);
-    let logs =
-        || Ok(Box::new(Logs { input: segment.candump_in.clone(), output: segment.candump_out.clone(), offset }) as _);
+    let logs = || {
+        segment.candump_in.iter().try_for_each(|path| File::open(path).map(drop).map_err(naming(path)))?;
+        Ok(Box::new(Logs { input: segment.candump_in.clone(), output: segment.candump_out.clone(), offset }) as _)
+    };
     let bus = segment.can.as_deref().map_or_else(logs, interface).map_err(failed)?;
     Ok(Box::new(Controller { bus, node: segment.node, channels: channels.into() }))
 }
