@@ -42,7 +42,7 @@ LISTED = [
     (
         r"from A\S*(.*\))?#groupwin\(k\)#time[^;]*",
         r"^(?!.* (as [ab]|group by k(, n)?)\b)",
-        AGGREGATE + r".* as c\d|output (after \d+ \w+ )?(first|last)",
+        AGGREGATE + r".* as c\d|output (after \d+ \w+ )?(first|last)|every \d+ events",
     ),
     # Hashed: the order in which an event reaches steps that wait with `!=`, as running aggregates show it.
     (r"\(n != coalesce", AGGREGATE + r".* as c\d"),
