@@ -139,18 +139,9 @@ impl Row {
     ) -> Row {
         let (slots, all_words) = (schema.fields.len(), words.len() + memo_words(text.len()));
         assert!(slots <= words.len() && (slots >= 64 || present >> slots == 0));
-        let header = Header {
-            schema,
-            present,
-            stamp: Cell::new(0),
-            references: Cell::new(1),
-            text_len: text.len().try_into().expect("a row holds less than 4 GiB of text"),
-            slots: slots as u16,
-            words: all_words.try_into().expect("a type has at most Schema::MAX_FIELDS properties"),
-            objects: objects.len().try_into().expect("a type has at most Schema::MAX_FIELDS properties"),
-            has_origin,
-            has_memo: Cell::new(false),
-        };
+        let text_len = text.len().try_into().expect("a row holds less than 4 GiB of text");
+        let count = |count: usize| u16::try_from(count).expect("a type has at most Schema::MAX_FIELDS properties");
+        let counts = (count(all_words), count(objects.len()));
         let layout = layout(all_words, objects.len(), text.len());
         // SAFETY: the layout is never empty and has room for each part at the offset written to. The objects are
         // moved: their vector forgets them.
@@ -159,7 +150,19 @@ impl Row {
             let Some(base) = spare.or_else(|| NonNull::new(alloc::alloc(layout))).map(NonNull::cast::<Header>) else {
                 alloc::handle_alloc_error(layout)
             };
-            base.write(header);
+            // Made any earlier, it would be copied here from the stack, which stalls.
+            base.write(Header {
+                schema,
+                present,
+                stamp: Cell::new(0),
+                references: Cell::new(1),
+                text_len,
+                slots: slots as u16,
+                words: counts.0,
+                objects: counts.1,
+                has_origin,
+                has_memo: Cell::new(false),
+            });
             let row = Row(base);
             words.iter().enumerate().for_each(|(at, word)| row.words_ptr().add(at).write(word_of(*word)));
             if let Some(memo) = row.memo_ptr() {

@@ -3,9 +3,10 @@
 //! A parcel is one record to Flink. It starts with its key group, by which Java sends it on, and its epoch.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use wayside_engine::Row;
 use wayside_engine::shard::{Packer, Place, Router, Target};
+use wayside_engine::{Row, Schema};
 
 use crate::Result;
 use crate::host::{Operator, Verb};
@@ -130,40 +131,46 @@ pub struct Outbox {
     first_stage: usize,
     /// By stage from that one on, and by key group.
     parcels: Vec<Vec<Vec<u8>>>,
-    entry: Vec<u8>,
+    packed: Vec<u8>,
 }
+
+/// How many stages the rules have, which may be fewer than the job has, and what knows the way to each.
+pub type Ways<'a> = (usize, &'a Router, &'a mut Packer);
 
 impl Outbox {
     pub fn new(job: &Job, first_stage: usize) -> Outbox {
         let parcels = vec![vec![Vec::new(); job.groups]; job.stages.unwrap_or(0).saturating_sub(first_stage)];
-        Outbox { first_stage, parcels, entry: Vec::new() }
+        Outbox { first_stage, parcels, packed: Vec::new() }
     }
 
-    /// `stages` is how many the rules have, which may be fewer than the job has.
-    pub fn add(
-        &mut self,
-        epoch: i64,
-        place: &Place,
-        row: &Row,
-        (stages, router, packer): (usize, &Router, &mut Packer),
-    ) {
-        self.entry.clear();
+    pub fn add(&mut self, epoch: i64, place: &Place, row: Row, ways: Ways) {
+        self.packed.clear();
+        ways.2.pack(&row, &mut self.packed);
+        self.route(epoch, place, Some(row), ways);
+    }
+
+    /// The same for a row that is given as bytes. False, and nothing is added, if the stages lack its type.
+    pub fn add_flat(&mut self, epoch: i64, place: &Place, (schema, flat): (&Rc<Schema>, &[u8]), ways: Ways) -> bool {
+        self.packed.clear();
+        ways.2.pack_flat(schema, flat, &mut self.packed).then(|| self.route(epoch, place, None, ways)).is_some()
+    }
+
+    fn route(&mut self, epoch: i64, place: &Place, mut row: Option<Row>, (stages, router, packer): Ways) {
         for (stage, parcels) in (self.first_stage..stages).zip(&mut self.parcels) {
             let one = |choice: u64| {
                 let group = (choice % parcels.len() as u64) as usize;
                 group..group + 1
             };
-            let groups = match router.target(stage, row) {
+            let groups = match router.target_of_packed(stage, &self.packed, &mut row, packer) {
                 Target::None => continue,
                 Target::Any => one(epoch as u64),
                 Target::Key(hash) => one(hash),
                 Target::All => 0..parcels.len(),
             };
-            if self.entry.is_empty() {
-                place.write(&mut self.entry);
-                self.entry.sized(|out| packer.pack(row, out));
+            for parcel in &mut parcels[groups] {
+                place.write(parcel);
+                parcel.bytes(&self.packed);
             }
-            parcels[groups].iter_mut().for_each(|parcel| parcel.extend_from_slice(&self.entry));
         }
     }
 

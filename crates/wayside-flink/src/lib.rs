@@ -17,6 +17,7 @@
 
 mod bridge;
 mod epoch;
+mod held;
 mod host;
 mod job;
 mod merger;

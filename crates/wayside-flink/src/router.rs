@@ -56,12 +56,18 @@ impl Decoder {
         loop {
             let index = |line: u64| Some(skipped + (line as usize).checked_sub(2)?).filter(|at| *at < times_ms.len());
             let mut given_up = None;
-            for event in Input::of_bytes(text.clone(), &Options::default())?.bind(binding.clone())? {
+            let mut reader = Input::of_bytes(text.clone(), &Options::default())?.bind(binding.clone())?;
+            while let Some(event) = reader.next() {
                 match event {
                     Ok(event) => {
-                        let Some(at) = index(event.line) else { continue };
-                        let place = Place::of_event(times_ms[at], control.first_number + at as u64);
-                        self.outbox.add(control.epoch, &place, &event.row, (*stages, router, packer));
+                        let Some(mut at) = index(event.line) else { continue };
+                        let place = |at: usize| Place::of_event(times_ms[at], control.first_number + at as u64);
+                        self.outbox.add(control.epoch, &place(at), event.row, (*stages, router, packer));
+                        reader.take_plain(&mut |schema, _, flat| {
+                            at += 1;
+                            let ways = (*stages, &*router, &mut *packer);
+                            at < times_ms.len() && self.outbox.add_flat(control.epoch, &place(at), (schema, flat), ways)
+                        });
                     }
                     Err(error) => {
                         if let Some(at) = error.line().and_then(index) {

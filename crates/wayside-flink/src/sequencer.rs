@@ -1,11 +1,10 @@
 //! Gives events and changes of rules one order, and cuts that into epochs. It decodes nothing.
 
-use std::collections::BTreeMap;
-
 use wayside_formats::Rfc3339;
 
 use crate::Result;
 use crate::epoch::Control;
+use crate::held::Held;
 use crate::host::{Operator, Verb};
 use crate::job::Job;
 use crate::rulebook::{Edit, Offer, Rulebook};
@@ -19,8 +18,7 @@ const END: i64 = i64::MAX;
 
 pub struct Sequencer {
     rulebook: Rulebook,
-    /// The events that wait for the watermark, by time: how many they are, and their lines in the order of arrival.
-    held: BTreeMap<i64, (i32, Vec<u8>)>,
+    held: Held,
     /// `None` before the first event, at which the clock starts.
     clock_ms: Option<i64>,
     next_number: u64,
@@ -31,7 +29,7 @@ pub struct Sequencer {
 
 impl Sequencer {
     pub fn new(job: Job) -> Sequencer {
-        let (rulebook, held) = (Rulebook::new(job), BTreeMap::new());
+        let (rulebook, held) = (Rulebook::new(job), Held::default());
         Sequencer { rulebook, held, clock_ms: None, next_number: 0, next_epoch: 0, has_announced: false }
     }
 
@@ -47,11 +45,11 @@ impl Sequencer {
                 out.tell(Kind::Late, &format!("the event at {time} is late, and reaches the rules at {clock}"));
                 time_ms = clock_ms;
             }
-            let (count, lines) = self.held.entry(time_ms).or_default();
-            *count += 1;
-            lines.reserve(json.len() + 1);
-            lines.extend(json.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
-            lines.push(b'\n');
+            self.held.add(time_ms, 1, |lines| {
+                lines.reserve(json.len() + 1);
+                lines.extend(json.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
+                lines.push(b'\n');
+            });
         }
         Ok(())
     }
@@ -71,8 +69,7 @@ impl Sequencer {
 
     /// Gives at most one epoch of events, so that Flink can push back. Java asks until there is no answer.
     fn advance(&mut self, watermark_ms: i64, out: &mut Frames) -> Result<()> {
-        let first_due =
-            |held: &BTreeMap<i64, _>| held.keys().next().copied().filter(|time_ms| *time_ms <= watermark_ms);
+        let first_due = |held: &Held| held.first_due(watermark_ms);
         if let (None, Some(start_ms)) = (self.clock_ms, first_due(&self.held)) {
             self.rulebook.start(start_ms)?;
             self.clock_ms = Some(start_ms);
@@ -89,10 +86,9 @@ impl Sequencer {
             control.parcel(Kind::Events, 0, out, |out| {
                 let full = out.len() + EPOCH_BYTES;
                 while out.len() < full
-                    && let Some(first) = self.held.first_entry().filter(|first| *first.key() <= watermark_ms)
+                    && let Some(time_ms) = first_due(&self.held)
                 {
-                    let (time_ms, (count, lines)) = first.remove_entry();
-                    out.long(time_ms).int(count).bytes(&lines);
+                    let count = self.held.move_first(time_ms, out);
                     (last_ms, self.next_number) = (time_ms, self.next_number + count as u64);
                     instants.extend(self.rulebook.has_later_stages().then_some((time_ms, self.next_number)));
                 }
@@ -119,7 +115,7 @@ impl Sequencer {
 
     fn save(&self, out: &mut Vec<u8>) {
         out.long(self.clock_ms.unwrap_or(i64::MIN)).long(self.next_number as i64).sized(|out| self.rulebook.save(out));
-        self.held.iter().for_each(|(time_ms, (count, lines))| _ = out.long(*time_ms).int(*count).bytes(lines));
+        self.held.save(out);
     }
 
     fn restore(&mut self, mut state: Take) -> Result<()> {
@@ -127,7 +123,8 @@ impl Sequencer {
         self.next_number = state.long()? as u64;
         self.rulebook.restore(Take(state.bytes()?))?;
         while state.has_more() {
-            self.held.insert(state.long()?, (state.int()?, state.bytes()?.to_vec()));
+            let (time_ms, count, lines) = (state.long()?, state.int()?, state.bytes()?);
+            self.held.add(time_ms, count, |out| out.extend_from_slice(lines));
         }
         Ok(())
     }

@@ -93,7 +93,7 @@ impl Step for Shards {
                         if is_extra(&place, &mut last_insert) {
                             place.write(&mut extras);
                         }
-                        self.outbox.add(control.epoch, &place, &row, (self.stages, router, packer));
+                        self.outbox.add(control.epoch, &place, row, (self.stages, router, packer));
                     }
                     Given::Fault(fault) => out.tell(Kind::Fault, &format!("at {}: {fault}", Rfc3339(fault.time_ms))),
                     // A server has no way to take a row back.

@@ -182,6 +182,23 @@ fn rescaled_again_and_again_it_gives_the_rows_of_one_engine() {
     }
 }
 
+#[test]
+fn events_out_of_order_are_played_by_time_and_then_by_arrival() {
+    let (mut events, mut savepoint, mut rows) = (events(), Savepoint::new(), Vec::new());
+    events.chunks_mut(10).for_each(|some| some.rotate_left(5));
+    for part in events.chunks(115) {
+        let mut pipeline = Pipeline::submit("first", &[("rules", RULES[0]), ("types", TYPES)], 2, &savepoint);
+        part.chunks(7).for_each(|page| pipeline.play(page, page[0].0 - 700));
+        if part.last() == events.last() {
+            pipeline.play(&[], i64::MAX);
+        }
+        savepoint = pipeline.save();
+        rows.append(&mut pipeline.told(Kind::Row));
+    }
+    events.sort_by_key(|(time_ms, _)| *time_ms);
+    assert_eq!(rows, rows_of_one_engine(RULES[0], &events));
+}
+
 /// The properties of each row, without its statement and time.
 fn values(rows: Vec<String>) -> String {
     rows.iter().map(|row| row.split_once("Z\",").unwrap().1.replace(['"', '}'], "")).collect::<Vec<_>>().join(" ")

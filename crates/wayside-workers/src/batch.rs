@@ -30,6 +30,19 @@ impl Whence {
             Whence::Inserted(place) => Cow::Borrowed(place),
         }
     }
+
+    /// The same without a copy.
+    #[inline(always)]
+    pub fn with_place(&self, take: impl FnOnce(&Place)) {
+        let outside;
+        take(match self {
+            &Whence::Outside(time_ms, position) => {
+                outside = Place::of_event(time_ms, position.into());
+                &outside
+            }
+            Whence::Inserted(place) => place,
+        });
+    }
 }
 
 pub struct Event {
@@ -150,13 +163,10 @@ impl Batch {
         row: Option<&Row>,
         packer: &mut Packer,
     ) {
-        let (router, mut unpacked) = (&self.plan.router, None);
+        let mut row = row.cloned();
         for (stage, Load { lanes, count }) in self.loads.iter_mut().enumerate().skip(first) {
-            let target = router.target_of_packed(stage, packed).unwrap_or_else(|| {
-                router.target(stage, row.unwrap_or_else(|| unpacked.get_or_insert_with(|| unpack(packer, packed))))
-            });
             let width = lanes.len();
-            match target {
+            match self.plan.router.target_of_packed(stage, packed, &mut row, packer) {
                 Target::None => continue,
                 Target::All => lanes.iter_mut().for_each(|lane| lane.push(place, *count, packed)),
                 Target::Key(hash) => lanes[owner(hash, width)].push(place, *count, packed),

@@ -123,7 +123,7 @@ fn run(
     let mut done = Yield::default();
     for event in &lane.events {
         let row = unpack(packer, &lane.bytes[event.packed.clone()]);
-        shard.take(&event.whence.place(), number + event.number, &row);
+        event.whence.with_place(|place| shard.take(place, number + event.number, &row));
     }
     shard.advance_to(until_ms);
     for (place, given) in shard.given() {

@@ -77,6 +77,13 @@ impl Groups {
         &self.accumulators[id as usize * self.width..][..self.width]
     }
 
+    /// Has the processor start on the loads that lead to the first group, so that they overlap with others.
+    #[inline(always)]
+    pub fn warm(&self) {
+        let live = self.members.contains(0).then(|| self.members[0].live);
+        std::hint::black_box((live, self.accumulators.first().map(std::mem::discriminant)));
+    }
+
     /// The group of the tuple in `scope`, which is made if there is none.
     #[inline(always)]
     pub fn find_or_start(&mut self, level: &Level, scope: &Scope) -> GroupId {

@@ -50,10 +50,19 @@ impl<T> Keyed<T> {
         self.entries.is_empty()
     }
 
-    /// As the only caller of the table's own search, this gets it inlined.
+    /// For a key of a usual length it calls nothing, and so has few registers to save.
     #[inline(never)]
     pub fn find(&self, key: &[u8]) -> Option<u32> {
-        self.table.find(hash(&self.hasher, key), |&id| same(&self.entries[id as usize].key, key)).copied()
+        if !(4..=16).contains(&key.len()) {
+            return self.find_unusual(key);
+        }
+        let is_it = |&id: &u32| self.entries.get(id as usize).is_some_and(|entry| same(key, &entry.key));
+        self.table.find(hash(&self.hasher, key), is_it).copied()
+    }
+
+    #[inline(never)]
+    fn find_unusual(&self, key: &[u8]) -> Option<u32> {
+        self.table.find(hash(&self.hasher, key), |&id| *self.entries[id as usize].key == *key).copied()
     }
 
     #[inline(always)]

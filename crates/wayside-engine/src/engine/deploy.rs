@@ -397,7 +397,8 @@ impl Engine {
         let Deployed { plan, parameters, rank, .. } = &self.statements[slot as usize];
         let env = Env { parameters, ..Env::global(&self.world) };
         for (port, id) in plan.ports.iter().zip(0..) {
-            let target = Target { rank: *rank, statement: slot, port: id };
+            let target =
+                (Target { rank: *rank, statement: slot, port: id }, plan.is_ordinary && plan.context.is_none());
             for path in &port.paths {
                 self.filed[port.schema.route as usize].filters.change(path, target, adds, &Scope::new(&env, &[]));
             }

@@ -4,13 +4,14 @@
 //! call: first the changes of named windows go to their consumers, then inserts into named windows, then the rest.
 
 use std::borrow::Cow;
+use std::iter::once_with;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use slab::Slab;
 use wayside_event::{Row, Schema};
 
-use super::filter_index::Target;
+use super::filter_index::{Few, Target};
 use super::{Deployed, Engine, Filed, StatementSlot};
 use crate::Error;
 use crate::catalog::{Declaration, TypeKind};
@@ -54,14 +55,19 @@ impl Engine {
     pub fn send(&mut self, row: &Row) -> Result<(), Error> {
         row.prefetch_followers();
         if self.is_own(row) {
-            self.take(row)
-        } else {
-            self.naturalize(row).map(|row| self.take(&row))?
+            self.take(row);
+            return Ok(());
         }
-        Ok(())
+        self.take_foreign(row)
     }
 
+    #[cold]
     #[inline(never)]
+    fn take_foreign(&mut self, row: &Row) -> Result<(), Error> {
+        self.naturalize(row).map(|row| self.take(&row))
+    }
+
+    #[inline(always)]
     fn take(&mut self, row: &Row) {
         self.effects.depth = 0;
         if self.dispatch(row, Reach::All) {
@@ -157,11 +163,12 @@ impl Engine {
         filters.candidates(
             event,
             #[inline(always)]
-            |target @ Target { rank, statement, port }, residual| {
+            |target, residual| {
                 if residual.is_none_or(|residual| {
                     passes(residual, event, target, (&self.world, &self.statements), &mut self.failed)
                 }) {
-                    self.matched.push(Hit { rank, statement, port, row: event.clone() });
+                    // `push` would make it on the stack, and stall on reading its fields back as one.
+                    self.matched.extend(once_with(|| target.hit(event)));
                 }
             },
         );
@@ -199,6 +206,19 @@ impl Engine {
     /// Takes one event to its statements. Tells whether there were any.
     #[inline(always)]
     pub(super) fn dispatch(&mut self, event: &Row, reach: Reach) -> bool {
+        let Filed { filters, ancestors, .. } = &self.filed[event.schema().route as usize];
+        let is_usual = reach == Reach::All && ancestors.is_empty() && self.tracer.is_none() && !self.world.plain;
+        match if is_usual { filters.judge_few(event) } else { Few::Unknown } {
+            Few::None => return false,
+            Few::One(only) if only.is_global => self.deliver_one(only.target, event),
+            Few::Two(first, second) => self.deliver_two([first.target, second.target], first.is_global, event),
+            _ => return self.dispatch_by_list(event, reach),
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn dispatch_by_list(&mut self, event: &Row, reach: Reach) -> bool {
         if self.tracer.is_some() {
             self.trace_filters(event);
         }
@@ -211,26 +231,34 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn deliver(&mut self, reach: Reach) {
-        self.world.event += u64::from(!matches!(reach, Reach::Replay(..)));
-        if let ([hit], Reach::All) = (&self.matched[..], reach)
-            && let plan = &self.statements[hit.statement as usize].plan
-            && plan.is_ordinary
-            && plan.context.is_none()
-            && let Some(hit) = self.matched.pop()
-        {
-            return self.run_inline(hit.statement, PartitionId::GLOBAL, &Input::Event(std::slice::from_ref(&hit)));
-        }
-        self.deliver_several(reach);
+    fn deliver_one(&mut self, target: Target, event: &Row) {
+        self.world.event += 1;
+        self.run_inline(target.statement, PartitionId::GLOBAL, &Input::Event(&[target.hit(event)]));
     }
 
     #[inline(never)]
-    fn deliver_several(&mut self, reach: Reach) {
+    fn deliver_two(&mut self, [first, second]: [Target; 2], is_global: bool, event: &Row) {
+        if is_global && first.statement == second.statement && first.port < second.port {
+            self.world.event += 1;
+            self.run_inline(
+                first.statement,
+                PartitionId::GLOBAL,
+                &Input::Event(&[first.hit(event), second.hit(event)]),
+            );
+        } else {
+            self.matched.extend([first, second].iter().map(|target| target.hit(event)));
+            self.deliver(Reach::All);
+        }
+    }
+
+    #[inline(never)]
+    fn deliver(&mut self, reach: Reach) {
+        self.world.event += u64::from(!matches!(reach, Reach::Replay(..)));
         let mut matched = std::mem::take(&mut self.matched);
         while let Some(changed) = self.deliver_in_order(&mut matched, reach) {
             matched = self.match_again(changed);
         }
-        while matched.pop().is_some() {}
+        matched.clear();
         // Only a context that replays an event leaves another buffer here.
         let other = std::mem::replace(&mut self.matched, matched);
         if other.capacity() == 0 {

@@ -129,7 +129,7 @@ impl Engine {
         if self.shard.is_some() {
             self.begin_in_shard(slot, partition, input);
         }
-        let (Deployed { plan, instances, parameters, listened, runs_to_check, suspended: false, .. }, world) =
+        let (Deployed { plan, instances, parameters, rank, listened, runs_to_check, suspended: false, .. }, world) =
             (&mut self.statements[slot as usize], &self.world)
         else {
             return;
@@ -150,7 +150,12 @@ impl Engine {
             && self.watch.is_none();
         *runs_to_check -= usize::from(is_uneventful);
         if due < instance.scheduled {
-            self.schedule(slot, partition, due);
+            if instance.scheduled == NEVER && plan.context.is_none() {
+                instance.scheduled = due;
+                self.timers.push(Timer { due, rank: *rank, age: 0, statement: slot, partition });
+            } else {
+                self.schedule(slot, partition, due);
+            }
         }
         if self.world.is_tracing() {
             self.end_trace(slot);
@@ -160,7 +165,7 @@ impl Engine {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn schedule(&mut self, slot: StatementSlot, partition: PartitionId, due: i64) {
         let Deployed { plan, rank, instances, .. } = &mut self.statements[slot as usize];
         let was =

@@ -14,6 +14,7 @@ use crate::expr::{Group, Reads, Scope};
 use crate::statement::{Body, Effects};
 use crate::time::NEVER;
 use crate::window::{Outline, Removal};
+use crate::world::PartitionId;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shortcut {
@@ -196,6 +197,9 @@ impl SelectPlan {
     #[inline(never)]
     fn enter(&self, state: &mut SelectState, hit: &Hit, scope: &Scope, effects: &mut Effects) -> i64 {
         let (row, mut left) = (&hit.row, None);
+        if scope.env.partition != PartitionId::GLOBAL {
+            state.aggregation.levels[0].warm();
+        }
         if let Some(window) = &mut state.sources[0].window {
             let Some(leaving) = window.admit(row, scope) else {
                 return self.in_full(state, &Input::Event(from_ref(hit)), scope, effects);

@@ -61,6 +61,8 @@ fn listed(properties: &[Number], event: &Row, at: usize) -> Option<f64> {
 #[derive(Clone)]
 pub struct Filter {
     pub target: Target,
+    /// Whether its statement is [ordinary](crate::statement::Plan::is_ordinary), and in no context.
+    pub is_global: bool,
     /// The closed ones first.
     bounds: [Bounds; 2],
     count: u8,
@@ -82,7 +84,12 @@ fn ends(range: &Range, scope: &Scope) -> Option<(f64, f64)> {
 
 impl Filter {
     /// Adds the numbers that it compares to `properties`. `scope` has the statement's parameters.
-    pub fn new(path: &AccessPath, target: Target, properties: &mut Vec<Number>, scope: &Scope) -> Filter {
+    pub fn new(
+        path: &AccessPath,
+        (target, is_global): (Target, bool),
+        properties: &mut Vec<Number>,
+        scope: &Scope,
+    ) -> Filter {
         let (mut all, mut is_all_bounds) = (Vec::<Bounds>::new(), path.is_all_ranges);
         for range in &path.ranges {
             let at = match &range.number {
@@ -107,6 +114,7 @@ impl Filter {
         all.sort_by_key(|bounds| (!bounds.is_closed(), bounds.property));
         Filter {
             target,
+            is_global,
             bounds: [0, 1].map(|at| all.get(at).copied().unwrap_or_default()),
             count: all.len().min(2) as u8,
             is_all_bounds: is_all_bounds && all.len() <= 2,

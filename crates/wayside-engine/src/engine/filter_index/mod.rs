@@ -18,10 +18,13 @@ use self::ranges::Ranges;
 use crate::data::key::{self, KeyBuf};
 use crate::data::{Keyed, Path};
 use crate::expr::Scope;
-use crate::select::{AccessPath, Number, PortId, Residual};
+use crate::select::{AccessPath, Hit, Number, PortId, Residual};
 
 /// Up to this many filters, checking each is cheaper than an index of their ranges.
 const FEW: usize = 8;
+
+/// Up to this many, it is worth trying whether few admit an event, though they are judged again if more do.
+const GLANCE: usize = 4;
 
 /// The most bytes of a prefix that are hashed, which bounds the number of tables.
 const LONGEST_PREFIX: usize = 128;
@@ -32,6 +35,21 @@ pub struct Target {
     pub rank: u64,
     pub statement: u32,
     pub port: PortId,
+}
+
+impl Target {
+    #[inline(always)]
+    pub fn hit(&self, event: &Row) -> Hit {
+        Hit { rank: self.rank, statement: self.statement, port: self.port, row: event.clone() }
+    }
+}
+
+/// The filters that admit an event, where a glance tells them.
+pub enum Few<'a> {
+    None,
+    One(&'a Filter),
+    Two(&'a Filter, &'a Filter),
+    Unknown,
 }
 
 #[derive(Default)]
@@ -140,8 +158,9 @@ fn longest_prefix<'a>(path: &'a AccessPath, scope: &Scope) -> Option<(&'a Path, 
 }
 
 impl FilterIndex {
-    /// Adds a target's filter, or takes it out. `scope` has the statement's parameters.
-    pub fn change(&mut self, path: &AccessPath, target: Target, adds: bool, scope: &Scope) {
+    /// Adds the filter of a target, given with whether it [is global](Filter::is_global), or takes it out.
+    /// `scope` has the statement's parameters.
+    pub fn change(&mut self, path: &AccessPath, target: (Target, bool), adds: bool, scope: &Scope) {
         let filter = &Filter::new(path, target, &mut self.properties, scope);
         let near = path.near.as_deref().and_then(|(location, sought)| Some((location, sought.area(scope)?)));
         let (text, start) = longest_prefix(path, scope).map_or((None, Vec::new()), |(text, start)| (Some(text), start));
@@ -172,6 +191,24 @@ impl FilterIndex {
             }
         }
         self.hashed.retain(|(_, buckets)| !buckets.is_empty());
+    }
+
+    /// The shortcut for a type that has few filters, of which an event mostly passes two at most.
+    #[inline(always)]
+    pub fn judge_few(&self, event: &Row) -> Few<'_> {
+        let (filters, mut passed) = (self.unhashed.plain.all(), Few::None);
+        if filters.len() > GLANCE || !self.hashed.is_empty() || self.unhashed.is_indexed() {
+            return Few::Unknown;
+        }
+        for filter in filters {
+            passed = match (filter.judge(Numbers { properties: &self.properties, event }), passed) {
+                (None, passed) => passed,
+                (Some(None), Few::None) => Few::One(filter),
+                (Some(None), Few::One(first)) => Few::Two(first, filter),
+                _ => return Few::Unknown,
+            };
+        }
+        passed
     }
 
     /// Shows each target that may admit an event, in no particular order, with what is still to be checked.

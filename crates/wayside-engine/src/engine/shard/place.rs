@@ -11,6 +11,9 @@ const LATE: u64 = u64::MAX - EVENTS;
 /// The rank of a statement, the two numbers of a [`Tie`](crate::world::Tie), and a count within the shard.
 pub(super) type Turn = [u64; 4];
 
+/// The time and the tick of a round of timers.
+type Round = (i64, u64);
+
 /// The place of an event, or of something that it has brought about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -55,13 +58,39 @@ impl Place {
         self.generation as usize
     }
 
-    /// That of the round in which a timer fires that is due at this time, if it was set here at the latest.
+    /// The round in which a timer fires that is due at this time, if it was set here at the latest.
     #[inline]
-    pub(super) fn round(&self, due_ms: i64) -> Place {
+    pub(super) fn round(&self, due_ms: i64) -> Round {
         match self.tick {
-            _ if due_ms > self.time_ms => Place::at(due_ms, 0),
-            EVENTS..LATE => Place::at(self.time_ms, LATE),
-            tick => Place::at(self.time_ms, tick.saturating_add(1)),
+            _ if due_ms > self.time_ms => (due_ms, 0),
+            EVENTS..LATE => (self.time_ms, LATE),
+            tick => (self.time_ms, tick.saturating_add(1)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn precedes(&self, round: Round) -> bool {
+        (self.time_ms, self.tick) < round
+    }
+
+    #[inline]
+    pub(super) fn follows(&self, round: Round) -> bool {
+        (round, false) < ((self.time_ms, self.tick), self.generation > 0 || !self.turns.is_empty())
+    }
+
+    #[inline]
+    pub(super) fn move_to_round(&mut self, round: Round) {
+        ((self.time_ms, self.tick), self.generation) = (round, 0);
+        self.turns.clear();
+    }
+
+    /// Costs less than a clone.
+    #[inline]
+    pub(super) fn move_to(&mut self, other: &Place) {
+        self.move_to_round((other.time_ms, other.tick));
+        self.generation = other.generation;
+        if !other.turns.is_empty() {
+            self.turns.extend_from_slice(&other.turns);
         }
     }
 
@@ -83,16 +112,21 @@ impl Place {
     }
 
     /// Appends its bytes.
+    #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
         let head = [self.time_ms as u64, self.tick, u64::from(self.generation) << 32 | self.turns.len() as u64];
         head.iter().chain(self.turns.as_flattened()).for_each(|word| out.extend_from_slice(&word.to_le_bytes()));
     }
 
     /// Takes one from the front of `input`.
+    #[inline]
     pub fn read(input: &mut &[u8]) -> Option<Place> {
         let mut word = || Some(u64::from_le_bytes(input.split_off(..8)?.try_into().ok()?));
         let (time_ms, tick, counts) = (word()? as i64, word()?, word()?);
-        let turns = (0..counts as u32).map(|_| Some([word()?, word()?, word()?, word()?])).collect::<Option<_>>()?;
+        let mut turns = SmallVec::new();
+        for _ in 0..counts as u32 {
+            turns.push([word()?, word()?, word()?, word()?]);
+        }
         Some(Place { time_ms, tick, generation: (counts >> 32) as u32, turns })
     }
 }

@@ -5,7 +5,7 @@ use wayside_event::{Flat, Row, Type};
 
 use super::needs::path_of;
 use super::pack::{fingerprint, flat};
-use super::{Route, Spread, Stage};
+use super::{Packer, Route, Spread, Stage};
 use crate::Engine;
 use crate::data::share::{hash, hash_of};
 use crate::data::{Path, key};
@@ -59,9 +59,8 @@ impl Router {
         Router { by_name, by_fingerprint }
     }
 
-    /// The row must be of one of the engine's types.
-    #[inline]
-    pub fn target(&self, stage: usize, row: &Row) -> Target {
+    #[inline(never)]
+    fn target(&self, stage: usize, row: &Row) -> Target {
         match self.by_name.get(&row.schema().name).and_then(|ways| ways.get(stage)) {
             None => Target::None,
             Some(Way::Fixed(target)) => *target,
@@ -69,9 +68,17 @@ impl Router {
         }
     }
 
-    /// The same for a [packed](super::Packer) row, or `None` if it must be unpacked to tell.
+    /// For a packed row of one of the engine's types. A key that is not plain is read from `row`, unpacked if need be.
     #[inline]
-    pub fn target_of_packed(&self, stage: usize, packed: &[u8]) -> Option<Target> {
+    pub fn target_of_packed(&self, stage: usize, packed: &[u8], row: &mut Option<Row>, packer: &mut Packer) -> Target {
+        self.target_of_flat(stage, packed).unwrap_or_else(|| {
+            let unpack = || packer.unpack(packed).expect("a row is routed by the types that it was packed with");
+            self.target(stage, row.get_or_insert_with(unpack))
+        })
+    }
+
+    #[inline]
+    fn target_of_flat(&self, stage: usize, packed: &[u8]) -> Option<Target> {
         let (fingerprint, contents) = flat(packed)?;
         let (slots, ways) = self.by_fingerprint.get(&fingerprint)?;
         match ways.get(stage)? {

@@ -211,7 +211,7 @@ impl Shard {
     pub fn take(&mut self, place: &Place, number: u64, row: &Row) {
         self.work_until(place);
         let stamp = number.saturating_mul(1 << STAMP_SHIFT).min(u64::MAX / 2);
-        self.handle(place.clone(), row, stamp, place.generation());
+        self.handle(place, row, stamp, place.generation());
     }
 
     /// Fires the timers up to this time, and works off what has been inserted.
@@ -232,8 +232,15 @@ impl Shard {
     }
 
     fn work_off(&mut self) {
-        while let Some((place, (row, stamp, depth))) = self.order().waiting.pop_first() {
-            self.handle(place, &row, stamp, depth);
+        while !self.order().waiting.is_empty() {
+            self.handle_next();
+        }
+    }
+
+    #[inline(never)]
+    fn handle_next(&mut self) {
+        if let Some((place, (row, stamp, depth))) = self.order().waiting.pop_first() {
+            self.handle(&place, &row, stamp, depth);
         }
     }
 
@@ -248,12 +255,14 @@ impl Shard {
     fn catch_up(&mut self, end: &Place) {
         loop {
             let round = self.engine.next_timer().map(|due_ms| self.order().place.round(due_ms));
-            let round = round.filter(|round| round < end);
-            let next = self.order().waiting.first_entry().filter(|next| next.key() < round.as_ref().unwrap_or(end));
-            if let Some((place, (row, stamp, depth))) = next.map(|next| next.remove_entry()) {
-                self.handle(place, &row, stamp, depth);
+            let round = round.filter(|round| end.follows(*round));
+            let is_next = |next: &Place| round.map_or_else(|| next < end, |round| next.precedes(round));
+            let waiting = &mut self.order().waiting;
+            if waiting.first_key_value().is_some_and(|(next, _)| is_next(next)) {
+                self.handle_next();
             } else if let Some(round) = round {
-                self.begin(round);
+                self.order().place.move_to_round(round);
+                self.begin();
                 self.engine.fire_round();
                 self.take_faults();
             } else {
@@ -262,16 +271,18 @@ impl Shard {
         }
     }
 
+    /// Starts on the place that it has been moved to.
     #[inline]
-    fn begin(&mut self, place: Place) {
-        self.engine.world.now = self.engine.world.now.max(place.time_ms());
+    fn begin(&mut self) {
         let order = self.order();
-        (order.place, order.rank, order.age) = (place, 0, 0);
+        (order.rank, order.age) = (0, 0);
+        self.engine.world.now = order.place.time_ms().max(self.engine.world.now);
     }
 
     #[inline]
-    fn handle(&mut self, place: Place, row: &Row, stamp: u64, depth: usize) {
-        self.begin(place);
+    fn handle(&mut self, place: &Place, row: &Row, stamp: u64, depth: usize) {
+        self.order().place.move_to(place);
+        self.begin();
         self.order().stamp = stamp;
         let engine = &mut self.engine;
         for index in engine.shard.iter().flat_map(|order| &order.tables) {
@@ -284,12 +295,18 @@ impl Shard {
         {
             engine.settle();
         }
-        if !engine.faults.is_empty() {
-            self.take_faults();
+        self.take_faults();
+    }
+
+    #[inline(always)]
+    fn take_faults(&mut self) {
+        if !self.engine.faults.is_empty() {
+            self.place_faults();
         }
     }
 
-    fn take_faults(&mut self) {
+    #[cold]
+    fn place_faults(&mut self) {
         for fault in std::mem::take(&mut self.engine.faults) {
             let rank =
                 self.engine.slot(fault.statement.id).map_or(0, |slot| self.engine.statements[slot as usize].rank);

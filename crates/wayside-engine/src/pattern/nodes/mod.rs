@@ -163,25 +163,39 @@ impl PatternState {
     #[inline]
     pub(super) fn add(&mut self, step: StepId, parent: NodeId, tags: Tags) -> NodeId {
         self.made += 1;
-        let (links, sequence) = ([UNLINKED; 3], self.made);
-        let node =
-            Node { step, has_extra: false, parent, first_child: NONE, links, word: 0, due: NEVER, sequence, tags };
-        let id = match self.free.pop() {
-            Some(id) => {
-                self[id] = node;
-                id
-            }
-            None => {
-                self.nodes.push(node);
-                (self.nodes.len() - 1) as NodeId
-            }
-        };
+        let (id, sequence) = (self.free.pop().unwrap_or_else(|| self.grow()), self.made);
+        // A free node has no children, tags or timer.
+        let node = &mut self[id];
+        (node.step, node.has_extra, node.parent, node.links) = (step, false, parent, [UNLINKED; 3]);
+        (node.word, node.sequence) = (0, sequence);
+        if !tags.is_empty() {
+            node.tags = tags;
+        }
         if parent != NONE {
             let mut first = self[parent].first_child;
             link(&mut self.nodes, SIBLINGS, &mut first, id);
             self[parent].first_child = first;
         }
         id
+    }
+
+    /// Makes a free node.
+    #[cold]
+    fn grow(&mut self) -> NodeId {
+        let (parent, links, tags) = (NONE, [UNLINKED; 3], Tags::new());
+        let node = Node {
+            step: 0,
+            has_extra: false,
+            parent,
+            first_child: NONE,
+            links,
+            word: 0,
+            due: NEVER,
+            sequence: 0,
+            tags,
+        };
+        self.nodes.push(node);
+        (self.nodes.len() - 1) as NodeId
     }
 
     /// Removes a node and all below it.
