@@ -1,11 +1,13 @@
 //! Batches of events, sorted by the stage and the worker that each goes to.
 
 use std::borrow::Cow;
+use std::iter::once_with;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use wayside_engine::shard::{Packer, Place, Router, Stage, Target, owner};
-use wayside_engine::{Engine, Row};
+use wayside_engine::shard::{Course, Packer, Place, Router, Stage, Target, owner};
+use wayside_engine::{Engine, Row, Schema};
 
 /// Events without a key go to one worker so many at a time.
 const RUN: u64 = 64;
@@ -60,11 +62,13 @@ pub struct Lane {
 }
 
 impl Lane {
-    #[inline]
-    fn push(&mut self, whence: &Whence, number: u64, packed: &[u8]) {
+    /// The packed row is given in parts.
+    #[inline(always)]
+    fn push<const N: usize>(&mut self, whence: &Whence, number: u64, packed: [&[u8]; N]) {
         let start = self.bytes.len();
-        self.bytes.extend_from_slice(packed);
-        self.events.push(Event { whence: whence.clone(), number, packed: start..self.bytes.len() });
+        packed.into_iter().for_each(|part| self.bytes.extend_from_slice(part));
+        let packed = start..self.bytes.len();
+        self.events.extend(once_with(|| Event { whence: whence.clone(), number, packed }));
     }
 }
 
@@ -77,6 +81,22 @@ pub struct Load {
 }
 
 impl Load {
+    /// `earlier` is how many events came before its batch.
+    #[inline(always)]
+    fn add<const N: usize>(&mut self, target: Target, whence: &Whence, earlier: u64, packed: [&[u8]; N]) {
+        let (width, only) = (self.lanes.len(), |lane| lane..lane + 1);
+        let lanes = match target {
+            Target::None => return,
+            Target::All => 0..width,
+            Target::Key(hash) => only(owner(hash, width)),
+            Target::Any => only(((earlier + self.count) / RUN) as usize % width),
+        };
+        for lane in &mut self.lanes[lanes] {
+            lane.push(whence, self.count, packed);
+        }
+        self.count += 1;
+    }
+
     /// Puts the events that earlier stages have inserted in their places.
     pub fn sort(&mut self) {
         let order = |a: &Event, b: &Event| a.whence.place().cmp(&b.whence.place());
@@ -153,6 +173,21 @@ impl Batch {
         (self.events, self.bytes) = (self.events + 1, self.bytes + packed.len());
     }
 
+    /// What [`add_flat`](Batch::add_flat) needs, if that can take events of this type. It holds for all batches of a crew.
+    pub fn course(&self, schema: &Rc<Schema>) -> Option<Course> {
+        self.plan.router.course(schema)
+    }
+
+    /// As [`add`](Batch::add), for an event that is given as the bytes of its row.
+    #[inline]
+    pub fn add_flat(&mut self, time_ms: i64, course: &Course, flat: &[u8]) {
+        let whence = Whence::Outside(time_ms, self.events as u32);
+        for (stage, load) in self.loads.iter_mut().enumerate() {
+            load.add(course.target(stage, flat), &whence, self.earlier, [&course.head, flat]);
+        }
+        (self.events, self.bytes) = (self.events + 1, self.bytes + flat.len());
+    }
+
     /// Adds an event to the loads of the stages that read it, from the `first` on.
     #[inline]
     pub(crate) fn route(
@@ -164,15 +199,8 @@ impl Batch {
         packer: &mut Packer,
     ) {
         let mut row = row.cloned();
-        for (stage, Load { lanes, count }) in self.loads.iter_mut().enumerate().skip(first) {
-            let width = lanes.len();
-            match self.plan.router.target_of_packed(stage, packed, &mut row, packer) {
-                Target::None => continue,
-                Target::All => lanes.iter_mut().for_each(|lane| lane.push(place, *count, packed)),
-                Target::Key(hash) => lanes[owner(hash, width)].push(place, *count, packed),
-                Target::Any => lanes[((self.earlier + *count) / RUN) as usize % width].push(place, *count, packed),
-            }
-            *count += 1;
+        for (stage, load) in self.loads.iter_mut().enumerate().skip(first) {
+            load.add(self.plan.router.target_of_packed(stage, packed, &mut row, packer), place, self.earlier, [packed]);
         }
     }
 
@@ -183,7 +211,7 @@ impl Batch {
             taken.count = own.count;
             for (Lane { events, bytes }, lane) in own.lanes.iter_mut().zip(&mut taken.lanes) {
                 let due = events.partition_point(|event| event.whence.place().time_ms() <= time_ms);
-                events.drain(..due).for_each(|event| lane.push(&event.whence, event.number, &bytes[event.packed]));
+                events.drain(..due).for_each(|event| lane.push(&event.whence, event.number, [&bytes[event.packed]]));
                 early.events += due as u64;
             }
         }

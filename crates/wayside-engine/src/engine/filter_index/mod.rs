@@ -67,7 +67,7 @@ struct Hashed {
 }
 
 impl Hashed {
-    #[inline(always)]
+    #[inline(never)]
     fn bucket<'a>(&self, buckets: &'a Keyed<Bucket>, event: &Row) -> Option<&'a Bucket> {
         match &self.prefix {
             None => buckets.get(Path::key(&self.properties, event, &mut KeyBuf::new())),
@@ -193,11 +193,19 @@ impl FilterIndex {
         self.hashed.retain(|(_, buckets)| !buckets.is_empty());
     }
 
-    /// The shortcut for a type that has few filters, of which an event mostly passes two at most.
+    /// The shortcut for an event that meets few filters, and mostly passes two at most.
     #[inline(always)]
     pub fn judge_few(&self, event: &Row) -> Few<'_> {
-        let (filters, mut passed) = (self.unhashed.plain.all(), Few::None);
-        if filters.len() > GLANCE || !self.hashed.is_empty() || self.unhashed.is_indexed() {
+        let bucket = match &self.hashed[..] {
+            [] => &self.unhashed,
+            [(hashed, buckets)] if self.unhashed.plain.all().is_empty() && !self.unhashed.is_indexed() => {
+                let Some(bucket) = hashed.bucket(buckets, event) else { return Few::None };
+                bucket
+            }
+            _ => return Few::Unknown,
+        };
+        let (filters, mut passed) = (bucket.plain.all(), Few::None);
+        if filters.len() > GLANCE || bucket.is_indexed() {
             return Few::Unknown;
         }
         for filter in filters {

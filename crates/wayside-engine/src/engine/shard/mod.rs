@@ -23,7 +23,7 @@ mod transfer;
 
 pub use pack::{Packer, Types};
 pub use place::Place;
-pub use route::{Router, Target};
+pub use route::{Course, Router, Target};
 pub(super) use run::Order;
 pub use run::{Given, Shard};
 pub use stage::{Hosting, Route, Spread, Stage, load_stages, save_stages};

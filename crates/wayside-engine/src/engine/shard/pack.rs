@@ -16,6 +16,8 @@ const VALUES: u8 = 1;
 /// As in a snapshot, with its type spelt out.
 const WHOLE: u8 = 2;
 
+const RECENT: usize = 32;
+
 /// How many types are remembered by their addresses.
 const MOST_SEEN: usize = 4096;
 
@@ -23,6 +25,16 @@ pub(super) fn fingerprint(schema: &Rc<Schema>) -> u64 {
     let mut out = Writer::default();
     schema.save(&mut out);
     hash(&out.data)
+}
+
+/// What comes before the contents of a packed row that is flat.
+pub type Head = [u8; 9];
+
+#[inline]
+pub(super) fn head(fingerprint: u64) -> Head {
+    let mut head = [FLAT; 9];
+    head[1..].copy_from_slice(&fingerprint.to_le_bytes());
+    head
 }
 
 /// The fingerprint and the contents of a packed row that is flat.
@@ -59,6 +71,8 @@ impl Types {
 #[derive(Default)]
 pub struct Packer {
     by_fingerprint: HashMap<u64, Rc<Schema>>,
+    /// Some of those, each at the remainder of its fingerprint.
+    recent: [Option<(u64, Rc<Schema>)>; RECENT],
     by_name: HashMap<String, Rc<Schema>>,
     /// Each with its fingerprint if the other end knows it.
     seen: HashMap<*const Schema, (Option<u64>, Rc<Schema>)>,
@@ -88,8 +102,7 @@ impl Packer {
     pub fn pack(&mut self, row: &Row, out: &mut Vec<u8>) {
         match self.known(row.schema()) {
             Some(fingerprint) if row.is_flat() => {
-                out.push(FLAT);
-                out.extend_from_slice(&fingerprint.to_le_bytes());
+                out.extend_from_slice(&head(fingerprint));
                 Flat::write(row, out);
             }
             known => pack_by_value(row, known, out),
@@ -100,8 +113,7 @@ impl Packer {
     #[inline]
     pub fn pack_flat(&mut self, schema: &Rc<Schema>, flat: &[u8], out: &mut Vec<u8>) -> bool {
         let Some(fingerprint) = self.known(schema) else { return false };
-        out.push(FLAT);
-        out.extend_from_slice(&fingerprint.to_le_bytes());
+        out.extend_from_slice(&head(fingerprint));
         out.extend_from_slice(flat);
         true
     }
@@ -126,7 +138,11 @@ impl Packer {
     pub fn unpack(&mut self, packed: &[u8]) -> Result<Row, Error> {
         let row = match flat(packed) {
             Some((known, contents)) => {
-                self.by_fingerprint.get(&known).and_then(|schema| Row::of_flat(schema, contents))
+                let recent = &mut self.recent[known as usize % RECENT];
+                if recent.as_ref().is_none_or(|(its, _)| *its != known) {
+                    *recent = self.by_fingerprint.get(&known).map(|schema| (known, schema.clone()));
+                }
+                recent.as_ref().and_then(|(_, schema)| Row::of_flat(schema, contents))
             }
             None => self.unpack_by_value(packed).ok(),
         };

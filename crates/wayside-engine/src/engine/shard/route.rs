@@ -1,10 +1,12 @@
 //! Which shard of a stage gets an event.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
-use wayside_event::{Flat, Row, Type};
+use wayside_event::{Flat, Row, Schema, Type};
 
 use super::needs::path_of;
-use super::pack::{fingerprint, flat};
+use super::pack::{Head, fingerprint, flat, head};
 use super::{Packer, Route, Spread, Stage};
 use crate::Engine;
 use crate::data::share::{hash, hash_of};
@@ -30,11 +32,41 @@ enum Way {
     Key(Path, bool),
 }
 
+impl Way {
+    /// `None` if the row must be unpacked to tell.
+    #[inline(always)]
+    fn target(&self, flat: &[u8], slots: usize) -> Option<Target> {
+        match self {
+            Way::Fixed(target) => Some(*target),
+            Way::Key(path, true) => {
+                Some(Target::Key(hash(Flat::new(flat, slots)?.bytes(path.slot).unwrap_or(key::NULL))))
+            }
+            Way::Key(_, false) => None,
+        }
+    }
+}
+
+/// The ways of one type, for those who have many of its rows as [bytes](Flat).
+#[derive(Clone)]
+pub struct Course {
+    /// Those bytes after these are the packed row.
+    pub head: Head,
+    slots: usize,
+    ways: Vec<Way>,
+}
+
+impl Course {
+    /// For such a row.
+    #[inline(always)]
+    pub fn target(&self, stage: usize, flat: &[u8]) -> Target {
+        self.ways[stage].target(flat, self.slots).expect("the bytes are a row of this type")
+    }
+}
+
 /// Knows the way of each type of event to each stage.
 pub struct Router {
     by_name: HashMap<String, Vec<Way>>,
-    /// With the number of its slots.
-    by_fingerprint: HashMap<u64, (usize, Vec<Way>)>,
+    by_fingerprint: HashMap<u64, Course>,
 }
 
 impl Router {
@@ -53,7 +85,8 @@ impl Router {
                 _ => Way::Fixed(Target::Any),
             };
             let ways: Vec<Way> = stages.iter().map(way).collect();
-            by_fingerprint.insert(fingerprint(schema), (schema.fields.len(), ways.clone()));
+            let known = fingerprint(schema);
+            by_fingerprint.insert(known, Course { head: head(known), slots: schema.fields.len(), ways: ways.clone() });
             by_name.insert(schema.name.clone(), ways);
         }
         Router { by_name, by_fingerprint }
@@ -80,13 +113,13 @@ impl Router {
     #[inline]
     fn target_of_flat(&self, stage: usize, packed: &[u8]) -> Option<Target> {
         let (fingerprint, contents) = flat(packed)?;
-        let (slots, ways) = self.by_fingerprint.get(&fingerprint)?;
-        match ways.get(stage)? {
-            Way::Fixed(target) => Some(*target),
-            Way::Key(path, true) => {
-                Some(Target::Key(hash(Flat::new(contents, *slots)?.bytes(path.slot).unwrap_or(key::NULL))))
-            }
-            Way::Key(_, false) => None,
-        }
+        let Course { slots, ways, .. } = self.by_fingerprint.get(&fingerprint)?;
+        ways.get(stage)?.target(contents, *slots)
+    }
+
+    /// `None` if the engine lacks this type, or one of its keys is not plain.
+    pub fn course(&self, schema: &Rc<Schema>) -> Option<Course> {
+        let course = self.by_fingerprint.get(&fingerprint(schema))?;
+        course.ways.iter().all(|way| !matches!(way, Way::Key(_, false))).then(|| course.clone())
     }
 }

@@ -15,8 +15,8 @@ use std::rc::Rc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
 
-use wayside_engine::shard::{Packer, Types};
-use wayside_event::Row;
+use wayside_engine::shard::{Course, Packer, Types};
+use wayside_event::{Row, Schema};
 use wayside_formats::{Binding, Input, Options, Reader};
 use wayside_workers::Batch;
 
@@ -183,6 +183,11 @@ struct Found {
     times_ms: (i64, i64),
 }
 
+type Plain<'a> = (&'a Rc<Schema>, i64, &'a [u8]);
+
+/// Those of the types that a thread has met.
+type Courses = Vec<(Rc<Schema>, Option<Course>)>;
+
 impl Found {
     /// Notes the event that has just been packed.
     #[inline]
@@ -190,10 +195,32 @@ impl Found {
         if let Some(batch) = &mut self.batch {
             batch.add(time_ms, &self.packed, row, packer);
             self.packed.clear();
-            self.is_good &= self.times_ms.1 <= time_ms;
         } else {
             self.events.push((time_ms, self.packed.len() as u32));
         }
+        self.count(time_ms);
+    }
+
+    /// Takes an event as the bytes of its row, unless the engine lacks its type.
+    #[inline]
+    fn add_flat(&mut self, (schema, time_ms, flat): Plain, courses: &mut Courses, packer: &mut Packer) -> bool {
+        if let Some(batch) = &mut self.batch {
+            let at = courses.iter().position(|(known, _)| Rc::ptr_eq(known, schema)).unwrap_or_else(|| {
+                courses.push((schema.clone(), batch.course(schema)));
+                courses.len() - 1
+            });
+            if let Some(course) = &courses[at].1 {
+                batch.add_flat(time_ms, course, flat);
+                self.count(time_ms);
+                return true;
+            }
+        }
+        packer.pack_flat(schema, flat, &mut self.packed).then(|| self.note(time_ms, None, packer)).is_some()
+    }
+
+    #[inline]
+    fn count(&mut self, time_ms: i64) {
+        self.is_good &= self.batch.is_none() || self.times_ms.1 <= time_ms;
         (self.count, self.times_ms) = (self.count + 1, (self.times_ms.0.min(time_ms), time_ms));
     }
 }
@@ -211,7 +238,7 @@ fn decode(
     let mut reader = Input::of_file(move || File::open(&path), options).and_then(|input| input.bind(binding)).ok()?;
     // The start of the file settles its header and its time column.
     reader.by_ref().take(100).find(Result::is_ok)?.ok()?;
-    let (mut sizes, mut next_batch) = ((0, 0), None);
+    let (mut sizes, mut next_batch, mut courses) = ((0, 0), None, Courses::new());
     for span in spans {
         let bytes = file.line_start(span.start).ok()?..file.line_start(span.end).ok()?;
         reader.position(0)?;
@@ -230,11 +257,8 @@ fn decode(
                 packer.pack(&event.row, &mut found.packed);
                 found.note(event.time_ms, Some(&event.row), &mut packer);
             }
-            reader.take_plain(&mut |schema, time_ms, bytes| {
-                packer
-                    .pack_flat(schema, bytes, &mut found.packed)
-                    .then(|| found.note(time_ms, None, &mut packer))
-                    .is_some()
+            reader.take_plain(&mut |schema, time_ms, flat| {
+                found.add_flat((schema, time_ms, flat), &mut courses, &mut packer)
             });
         }
         let Found { batch, events, packed, is_good, count, times_ms: (first_ms, last_ms) } = found;
