@@ -10,5 +10,5 @@ from schemathesis import Case, HookContext
 def before_call(context: HookContext, case: Case[Any], kwargs: dict[str, Any]) -> None:
     if case.path == "/api/v1/subscriptions" and "webhook" in repr(case.body):
         case.body = {"statement": "overspeed"}
-    if case.query and str(case.query.get("wait", ""))[:1].isdigit():
+    if case.query and str(case.query.get("wait", "1" if "until" in case.query else ""))[:1].isdigit():
         case.query["wait"] = "1ms"

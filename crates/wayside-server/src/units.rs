@@ -132,7 +132,7 @@ as_text!(Time, Period, Size);
 
 /// What `Written` takes.
 fn text_or_number(description: &str) -> ObjectBuilder {
-    let types: utoipa::openapi::schema::SchemaType = [Type::String, Type::Integer].into_iter().collect();
+    let types: utoipa::openapi::schema::SchemaType = [Type::String, Type::Number].into_iter().collect();
     ObjectBuilder::new().schema_type(types).description(Some(description))
 }
 

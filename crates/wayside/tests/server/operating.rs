@@ -156,6 +156,7 @@ fn answers_are_as_the_openapi_document_says() {
         check("post", "/api/v1/query", &query, "select bus from Gps");
     }
     for unit in ["Time", "Period"] {
-        assert_eq!(document["components"]["schemas"][unit]["type"], json!(["string", "integer"]));
+        assert_eq!(document["components"]["schemas"][unit]["type"], json!(["string", "number"]));
     }
+    assert!(document["paths"]["/api/v1/subscriptions/{id}/messages"].to_string().contains(r#""format":"uint32""#));
 }
