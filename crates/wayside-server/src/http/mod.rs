@@ -126,7 +126,8 @@ async fn document() -> Response {
                 operation.responses.responses.insert("default".into(), problem.clone().into());
             }
         }
-        to_json(&api)
+        // utoipa spells these formats otherwise than OpenAPI's registry does.
+        to_json(&api).replace(r#""format":"u-int"#, r#""format":"uint"#)
     });
     json(DOCUMENT.as_str())
 }
