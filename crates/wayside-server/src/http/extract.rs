@@ -132,8 +132,12 @@ impl Payload {
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(text(&self.bytes)?.as_str())
-            .map_err(|error| Problem::invalid(format_args!("in the JSON body: {error}")))
+        let json = text(&self.bytes)?;
+        // serde would take its items for the properties, in their order.
+        if json.trim_start().starts_with('[') {
+            return Err(Problem::invalid("the JSON body is an array; send an object"));
+        }
+        serde_json::from_str(&json).map_err(|error| Problem::invalid(format_args!("in the JSON body: {error}")))
     }
 }
 

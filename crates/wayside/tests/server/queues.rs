@@ -157,6 +157,7 @@ fn the_inbox_is_filtered_and_marked_as_read() {
         server.subscribe_as(json!({ "epl": "select bus from Gps(speed > 60)", "name": "Too fast", "delivery": inbox }));
     server.publish([gps(0, "Alpha", 1.0), gps(1, "Beta", 70.0)]);
     assert_eq!(stream(&server, "/inbox/stream?after=2").take(2).collect::<Vec<_>>(), ["3", "Beta"]);
+    assert_eq!(server.post("/inbox/read", json!([[2]])).status, 400);
     assert_eq!(server.post("/inbox/read", json!({ "ids": [2] })).ok()["count"], 1);
     server.restart();
     let all = server.get("/inbox").ok();
